@@ -21,8 +21,9 @@ from typing import Any
 
 import orjson
 
-TARGET_SECONDS = 15
-TARGET_MB = 200
+TARGET_PARSINGS = 4
+"""As a multiple of the time that only parsing the log takes."""
+TARGET_MB = 50
 _CALLS_IN_A_RUN = 2000
 _TYPES = (
     "Microsoft.Network/virtualNetworks/{0}/subnets/{1}",
@@ -110,12 +111,12 @@ def main() -> None:
         with log.open("wb") as stream:
             stream.writelines(itertools.islice(lines(), records))
         print(f"{records:,} records, {log.stat().st_size / 1e6:.0f} MB.", end=" ")
-        print(f"Target for a million: {TARGET_SECONDS} s and {TARGET_MB} MB.")
+        print(f"Target for a million: {TARGET_PARSINGS} x parsing and {TARGET_MB} MB.")
         floor, _ = measure("-c", _ONLY_PARSE, log)
         print(f"{'only parsing':<13}{floor:6.1f} s")
         for form in ("text", "markdown", "html", "json"):
             seconds, mb = measure("-m", "armproxy", "report", "--format", form, "-o", output, log)
-            met = seconds < TARGET_SECONDS and mb < TARGET_MB
+            met = seconds < TARGET_PARSINGS * floor and mb < TARGET_MB
             missed |= not met
             figures = f"{seconds:6.1f} s {mb:5.0f} MB {seconds / floor:5.1f} x parsing"
             print(f"{form:<13}{figures}  {'met' if met else 'MISSED'}")

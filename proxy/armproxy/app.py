@@ -14,6 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from armproxy.addressing import Addressing
 from armproxy.api import Finding, Run
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
@@ -90,6 +91,10 @@ class Ending:
     findings: list[Finding]
 
     @property
+    def account(self) -> list[str]:
+        return summary.account_lines(self.report)
+
+    @property
     def lines(self) -> list[str]:
         return summary.lines(self.report, self.calls)
 
@@ -118,8 +123,10 @@ class Proxy:
         self._sink = _open_sink(settings.audit_log, say)
         clock = Clock()
         self.audit = AuditLog(self._sink, clock, say, error_messages=settings.error_messages)
-        self._summary = summary.Summary(say)
+        self._summary = summary.Summary(say, settings.audit_log)
         self.audit.listeners.append(self._summary)
+        self._addressing = Addressing(run, self.audit, say) if run and settings.addresses else None
+        self.audit.listeners += filter(None, [self._addressing])
         credential = own_credential(settings, self.dialer, say)
         self.engine = Engine(
             configuration.rules,
@@ -214,28 +221,27 @@ class Proxy:
                 self._say(f"Following {operations} for up to {self.settings.follow:g} s.")
             await self.engine.follower.finish(self.settings.follow)
 
-        tasks = [
-            asyncio.create_task(wind_down()),
-            asyncio.create_task((hurry or asyncio.Event()).wait()),
-        ]
-        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        for task in (*tasks, self._sweeper):
-            if task:
-                task.cancel()
+        hurry = hurry or asyncio.Event()
+        await _unless(hurry, wind_down())
+        if self._sweeper:
+            self._sweeper.cancel()
         await self.listeners.drain(0)
         await self.engine.close()
         self._upstream.close()
+        await self.audit.flush(_FLUSH_TIME)
+        if self._addressing:
+            await _unless(hurry, self._addressing.finish())
         findings = self.engine.summary_findings()
         await self.audit.flush(_FLUSH_TIME)
-        report = self._summary.report()
-        totals = {
+        stop = records.Stop(**self.audit.stamp(), exit_code=self.engine.run.exit_code)
+        report = self._summary.report(stop)
+        stop.totals = {
             "calls": self.engine.calls,
             "decisions": summary.decisions_in(report.totals),
             "operations": report.totals.operation_outcomes,
             "rule_errors": report.totals.rule_errors,
         }
-        exit_code = self.engine.run.exit_code
-        self.audit.post(records.Stop(**self.audit.stamp(), totals=totals, exit_code=exit_code))
+        self.audit.post(stop)
         await self.audit.flush(_FLUSH_TIME)
         self._sink.close()
         return Ending(self.engine.calls, report, findings + self._own_findings(report))
@@ -268,6 +274,13 @@ class Proxy:
         frames = traceback.extract_tb(error.__traceback__)[-1:]
         place = "".join(f" at {Path(frame.filename).name}:{frame.lineno}" for frame in frames)
         self._say(f"internal error: {type(error).__name__}{place}. Please report it.", "error")
+
+
+async def _unless(hurry: asyncio.Event, work: Coroutine[Any, Any, None]) -> None:
+    tasks = [asyncio.create_task(work), asyncio.create_task(hurry.wait())]
+    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    for task in tasks:
+        task.cancel()
 
 
 def ca_fix(platform: str) -> str:

@@ -25,6 +25,7 @@ async def test_a_write_is_recorded_with_exactly_the_allowed_fields_and_a_plain_r
     await proxy.send("GET", R)
     [record] = proxy.records
     assert record.pop("time").endswith("Z")
+    assert len(record.pop("fingerprint")) == 12
     assert record == {
         "v": 1,
         "event": "request",

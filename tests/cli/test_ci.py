@@ -72,7 +72,7 @@ def test_on_github_azures_text_stays_text(workspace, github):
     assert "100%250A" in failure
     assert "##[" not in failure
     page = rendered(github.read_text())
-    assert set(re.findall(r"<(\w+)", page)) <= PLAIN_TAGS
+    assert set(re.findall(r"<(\w+)", page)) <= {*PLAIN_TAGS, "ul", "li"}
     assert "&lt;img src=x&gt; [link](page) | cell | *bold* `code` # Title" in page
     assert CORRELATION_ID in page
 
@@ -112,6 +112,8 @@ def test_a_summary_that_cannot_be_written_does_not_fail_the_step(workspace, gith
 def ending_with(records, findings=()):
     summary = Summary(lambda *_, **__: None)
     log = b"".join(line(exchange=number, **record) for number, record in enumerate(records))
+    decided = (n for n, record in enumerate(records) if record["event"] == "decision")
+    log += b"".join(line("request", number, path=records[number]["path"]) for number in decided)
     for record, size in read(io.BytesIO(log), lambda _, fault: pytest.fail(fault)):
         summary(record, size)
     return Ending(len(records), summary.report(), list(findings))
@@ -172,6 +174,7 @@ def test_the_largest_report_fits_githubs_limits_and_says_what_it_left_out(monkey
     findings = [Finding(f"{number}{'😀' * 5000}") for number in range(100)]
     report = report_of(ending_with(records, findings), failed=True)
     assert len(report.markdown.encode()) < 2**20
-    assert report.markdown.count(f"And {250 - MAX_ROWS} more, in the audit log.") == 3
+    assert report.markdown.count(f"And {250 - MAX_ROWS} more, in the audit log.") == 2
+    assert "And 240 more. To see them, run: armproxy report LOG" in report.markdown
     services.publish(report)
     assert len(commands(capsys.readouterr().err)) == 3 * services.MAX_ANNOTATIONS

@@ -89,3 +89,18 @@ def test_bad_input_gets_a_message_and_loses_nothing(arguments, message):
     Path("wide.jsonl").write_text(LOG.read_text(), encoding="utf-16")
     assert message in report(*arguments, code=2).stderr
     assert LOG.read_bytes() == line("request")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "start"),
+    [
+        (["-o", "r.HTML"], "<!doctype html>"),
+        (["-o", "r.md"], "# armproxy report"),
+        (["-o", "r.json"], "{"),
+        (["-o", "r.log"], "armproxy report"),
+        (["-o", "r.html", "--format", "json"], "{"),
+    ],
+)
+def test_the_outputs_extension_gives_the_format_unless_one_is_named(arguments, start):
+    report(*arguments)
+    assert Path(arguments[1]).read_text(encoding="utf-8").startswith(start)

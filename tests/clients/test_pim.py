@@ -123,3 +123,10 @@ def test_the_advice_after_a_time_out_rescues_the_grant(clients, tenant):
     command = re.search(r"# POSIX shell: (.*)", said)[1]
     clients.direct("sh", "-c", command)
     assert "No changes" in clients.direct(*PLAN).stdout
+
+
+def test_no_import_is_advised_for_a_grant_that_the_state_has(clients, tenant):
+    start(clients, grant(), grant("active", role="Reader"))
+    result = clients.proxied(*APPLY, check=False)
+    assert (result.returncode, len(tenant.pim.live)) == (1, 1)
+    assert "import" not in result.stderr

@@ -318,7 +318,8 @@ async def test_only_the_last_poll_ends_it_and_it_is_recorded_once(case):
     await script.call("GET", *polls[-1])
     await script.call("GET", R, state("Succeeded"))
     await script.proxy.finish()
-    [record], [write] = script.proxy.events("operation"), script.proxy.events("request")
+    [record], [write, *failed_polls] = map(script.proxy.events, ("operation", "request"))
+    assert {poll["method"] for poll in failed_polls} <= {"GET"}
     assert (record["outcome"], record["polls"], record["method"]) == (outcome, len(polls), method)
     assert (record["exchange"], record["path"]) == (write["exchange"], write["path"])
 

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from armproxy import Match, Note, Rewrite, Rule
-from armproxy.reports import aggregate, calls
+from armproxy.reports import bounded, joiner
 from armproxy.testing import GROUP, Harness
 from tests.reports.logs import line, log_of, report_of
 
@@ -136,7 +136,7 @@ def test_lists_keep_the_last_entries_and_totals_count_them_all():
     assert (report.left_out["changes"], report.left_out["failures"]) == (2998, 2998)
     assert (len(report.skipped), report.left_out["skipped"]) == (20, 5)
     assert report.slowest[0].exchange == "0"
-    assert len(report.by_rule) == aggregate.MAX_GROUPS + 1
+    assert len(report.by_rule) == bounded.MAX_GROUPS + 1
     assert sum(row.count for row in report.by_rule) == 3000
 
 
@@ -147,7 +147,7 @@ def test_an_operation_finds_its_write_however_much_lies_between():
 
 
 def test_open_calls_past_the_bound_are_counted_and_owned_up_to(monkeypatch):
-    monkeypatch.setattr(calls, "OPEN_BYTES", 10_000)
+    monkeypatch.setattr(joiner, "OPEN_BYTES", 10_000)
     report = report_of(b"".join(line("decision", n) for n in range(3000)))
     assert report.totals.outcomes == {"unknown": 3000}
     assert report.left_out["joins"] > 1000

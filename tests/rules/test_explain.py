@@ -56,8 +56,24 @@ async def test_a_failed_deployment_shows_the_error_inside_its_module():
     proxied = (await Harness(Explain()).complete("PUT", DEPLOYMENT, body)).error
     assert "ParentResourceNotFound" not in direct.message
     added = " armproxy (explain): The innermost error is: ParentResourceNotFound: The parent"
-    assert proxied.message.startswith(direct.message + added)
+    part = f"{GROUP}/providers/Contoso.Things/widgets/missing/parts/part"
+    chain = f" armproxy (explain): It failed in {DEPLOYMENT.rpartition('/')[2]} > inner > {part}"
+    assert proxied.message.startswith(direct.message + chain + added)
     assert (proxied.code, proxied.details) == (direct.code, direct.details)
+
+
+async def test_the_chain_of_modules_comes_from_the_error_where_the_steps_cannot_be_read():
+    orphan = template(resource("Contoso.Things/widgets/parts", "missing/part"))
+    for name in ("leaf", "branch"):
+        orphan = template(resource("Microsoft.Resources/deployments", name, **orphan["properties"]))
+    client = Harness(Explain())
+    client.azure.service(Deployments).flat_errors = True
+    denied = Response.of_error(403, "AuthorizationFailed", "No.")
+    client.azure.intercepts.append(
+        lambda request, below: denied if request.key.endswith("/operations") else below(request)
+    )
+    await client.complete("PUT", DEPLOYMENT, orphan)
+    assert f" > branch > leaf > {GROUP}/providers/Contoso.Things/" in client.decisions[0]["reason"]
 
 
 async def test_an_invalid_template_shows_its_cause_on_the_terminal_whatever_the_client_prints():

@@ -1,6 +1,6 @@
 """What the engine lends to a rule."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -43,6 +43,8 @@ class Run:
     """What `run` gave its command, with the proxy's address and password. None under `serve`."""
     exit_code: int | None = None
     """The command's, once it has ended."""
+    in_state: Collection[tuple[str, str]] | None = field(default=None, repr=False)
+    """The type and ID of each resource in Terraform's state after the command, if it was read."""
 
 
 class LookupFailedError(Exception):

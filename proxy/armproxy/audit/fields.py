@@ -10,12 +10,15 @@ from msgspec import UNSET, Raw, UnsetType
 from armproxy.api import Answer, AzureError, Decision, Queue, Request, Response, Retry, Rewrite
 from armproxy.audit import records
 from armproxy.audit.redaction import Redactor
+from armproxy.protocol.denials import Denial, denials_in
 from armproxy.protocol.documents import dumps
 from armproxy.protocol.messages import Message
+from armproxy.protocol.paths import path_key
 from armproxy.protocol.pointers import Change, differences
 from armproxy.protocol.text import one_line, shortened
 
 _MAX_CAUSES = 10
+_MAX_DENIALS = 50
 _MAX_CHANGES = 1000
 _TEXT_LIMIT = 2000
 _IDENTIFIER = re.compile(r"[\w.:-]{1,120}")
@@ -55,8 +58,8 @@ def correlation_id(response: Response) -> str | None:
     return _identifier(response.headers.get("x-ms-correlation-request-id"))
 
 
-def error_of(error: AzureError, redact: Redactor | None) -> records.Error:
-    """Without a redactor, only the codes."""
+def error_of(error: AzureError, redact: Redactor | None, path: str = "") -> records.Error:
+    """Without a redactor, only the codes and the missing actions. `path` is the request's."""
 
     def brief(one: AzureError) -> tuple[str | None, str | UnsetType]:
         code = _identifier(one.code)
@@ -66,7 +69,15 @@ def error_of(error: AzureError, redact: Redactor | None) -> records.Error:
         return code, redact(one.message) if redact and one.message else UNSET
 
     causes = tuple(records.Cause(*brief(cause)) for cause in error.causes[:_MAX_CAUSES])
-    return records.Error(*brief(error), causes or UNSET)
+    denials = [_denial(one, path, redact is not None) for one in denials_in(error)[:_MAX_DENIALS]]
+    return records.Error(*brief(error), causes or UNSET, tuple(denials) or UNSET)
+
+
+def _denial(denial: Denial, path: str, with_messages: bool) -> records.Denial:
+    """A scope is a resource ID, as a path is. It is logged although a body may have named it."""
+    is_in_path = f"{path_key(path)}/".startswith(f"{path_key(denial.scope).rstrip('/')}/")
+    scope = plain(denial.scope) if with_messages or is_in_path else None
+    return records.Denial(denial.action, scope, denial.linked)
 
 
 def add_effect(

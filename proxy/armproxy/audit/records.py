@@ -14,6 +14,7 @@ VERSION: Literal[1] = 1
 Absent = UnsetType | None
 Outcome = Literal["succeeded", "failed", "canceled", "unknown"]
 Milliseconds = Annotated[float, Meta(gt=-1e12, lt=1e12)]
+Count = Annotated[int, Meta(ge=0, lt=10**12)]
 
 
 class Cause(Struct, gc=False):
@@ -21,9 +22,18 @@ class Cause(Struct, gc=False):
     message: str | Absent = UNSET
 
 
+class Denial(Struct, omit_defaults=True, gc=False):
+    action: str
+    scope: str | None = None
+    """None where messages are left out and the request's path does not hold it."""
+    linked: bool = False
+
+
 class Error(Cause, gc=False):
     causes: tuple[Cause, ...] | UnsetType = UNSET
     """The innermost errors."""
+    denials: tuple[Denial, ...] | UnsetType = UNSET
+    """What the caller lacks."""
 
 
 class Edit(Struct, omit_defaults=True, gc=False):
@@ -61,6 +71,17 @@ class RuleError(Record, tag="rule_error", kw_only=True):
     operation: str | Absent = UNSET
     rule: str
     error: Cause
+
+
+class Address(Record, tag="address", kw_only=True, omit_defaults=True):
+    """What Terraform or OpenTofu calls the path of a recorded call."""
+
+    path: str
+    address: str | None = None
+    orphan: bool = False
+    """The run created it, or may have, and the state lacked it when the command had ended."""
+    folder: str | None = None
+    """Where the tool ran for an orphan, if that was below the working folder."""
 
 
 class CallRecord(Record, kw_only=True):
@@ -107,6 +128,14 @@ class Request(Ending, tag="request", kw_only=True):
     object_id: str | None = None
     request_id: str | Absent = UNSET
     attempts: int | Absent = UNSET
+    fingerprint: str | UnsetType = UNSET
+    """The same for calls of one run with the same caller, query and body."""
+    creates: bool | UnsetType = UNSET
+    """It is a PUT whose caller had just read its target as missing."""
+    throttled: Count | UnsetType = UNSET
+    """How many of Azure's replies to it were throttling. A busy resource's 429 is not."""
+    queued_ms: Milliseconds | UnsetType = UNSET
+    retry_wait_ms: Milliseconds | UnsetType = UNSET
 
 
 class Operation(Ending, tag="operation", kw_only=True):
@@ -114,4 +143,4 @@ class Operation(Ending, tag="operation", kw_only=True):
     polls: int = 0
 
 
-AnyRecord = Start | Stop | RuleError | Write | Decision | Request | Operation
+AnyRecord = Start | Stop | RuleError | Address | Write | Decision | Request | Operation

@@ -126,6 +126,14 @@ proxy_options = _together(
     switch("require-traffic", "Exit with 1 if no Azure call came through."),
     option("--verbose", is_flag=True, help="Print a line for every call."),
     option(
+        "--quiet",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=lambda context, parameter, value: output.be_quiet(value),
+        help="Print only what needs attention.",
+    ),
+    option(
         "--log-format",
         type=click.Choice(output.FORMATS, case_sensitive=False),
         default="text",

@@ -32,6 +32,7 @@ class _StandardError:
 
     def __init__(self) -> None:
         self.format = "text"
+        self.is_quiet = False
         self._waiting = queue.Queue[str](_MAX_WAITING)
         self._dropped = 0
 
@@ -96,6 +97,10 @@ def use_format(name: str) -> None:
     _stderr.format = name
 
 
+def be_quiet(is_quiet: bool) -> None:
+    _stderr.is_quiet = is_quiet
+
+
 @cache
 def logger(form: str = "text") -> "FilteringBoundLogger":
     """structlog is imported with the first line, since the command need not wait for it."""
@@ -126,6 +131,8 @@ def logger(form: str = "text") -> "FilteringBoundLogger":
 
 
 def say(text: str, /, level: Level = "info", **fields: object) -> None:
+    if level == "info" and _stderr.is_quiet:
+        return
     known = {name: value for name, value in fields.items() if value is not None}
     getattr(logger(_stderr.format).bind(**known), level)(text)
 
@@ -145,6 +152,8 @@ def emit(line: str) -> None:
 
 
 def say_ending(ending: "Ending") -> None:
+    if ending.account:
+        say("\n".join(ending.account), "warning")
     say("\n".join(ending.lines))
     for finding in ending.findings:
         say(finding.text, "error" if finding.fails_run else "warning")

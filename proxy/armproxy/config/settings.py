@@ -63,6 +63,8 @@ class Settings:
     """Each rule's settings, under its ID."""
     custom_rule: tuple[RuleTable, ...] = field(default=(), repr=False)
     """Rules of your own that need no Python."""
+    addresses: bool = True
+    """With run, read Terraform's state at the end, and log the address of each write."""
 
     @property
     def hosts(self) -> Hosts:

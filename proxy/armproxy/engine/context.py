@@ -189,4 +189,7 @@ class RuleContext(RuleRunContext):
             return await run_tool(command, cwd, env, seconds, max_bytes)
 
     async def _look_up(self, url: str, again_on: Collection[int], body: Any = None) -> Response:
-        return await look_up(self._shared.fetch, self.sleep, self.original, url, again_on, body)
+        tracked = self._exchange.operation
+        # An operation can outlast the token that began it.
+        origin = tracked.poller if tracked and tracked.owner is self._exchange else self.original
+        return await look_up(self._shared.fetch, self.sleep, origin, url, again_on, body)

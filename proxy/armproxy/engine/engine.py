@@ -9,6 +9,7 @@ from armproxy.audit.log import AuditLog
 from armproxy.engine import replies
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import ClientLeft, Exchange
+from armproxy.engine.failed_reads import FailedReads
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
 from armproxy.engine.pipeline import Pipeline
@@ -41,6 +42,7 @@ class Engine:
         self.index = Index(rules)
         self.writes = Writes(clock.monotonic)
         self._audit, self._clock, self._say, self._verbose = audit, clock, say, verbose
+        self._failed_reads = FailedReads()
         self._recorder = recorder = Recorder(audit, clock, observing=observing)
         shared = Facilities(send, clock, say, self.run, self.writes, observing)
         self.hooks = hooks = Hooks(shared, recorder)
@@ -78,9 +80,13 @@ class Engine:
         fault: SendError | None = None
         error: records.Error | None = None
         written: asyncio.Future[bool] | None = None
+        is_notable = write is not None
         try:
             response = await self._pipeline.run(exchange)
-            if (write or exchange.touched) and response.error:
+            # The operation's own record tells of a poll that ends it.
+            if not (is_notable or (exchange.operation and exchange.operation.outcome)):
+                is_notable = self._failed_reads.is_notable(request, response)
+            if (is_notable or exchange.touched) and response.error:
                 error = await self._recorder.error(response.error, exchange)
         except ClientLeft:
             again = " again" if exchange.sent else ""
@@ -90,12 +96,14 @@ class Engine:
             raise
         except SendError as failure:
             fault = failure
+            if not (is_notable or isinstance(fault, AbandonedError)):
+                is_notable = self._failed_reads.is_notable(request, None)
             may_repeat = write is None or self.writes.invites_repeat(write)
             response = replies.for_fault(request, fault, may_repeat=may_repeat)
         finally:
             if fault:
                 error = records.Error(fault.code, fields.plain(str(fault)))
-            if write or exchange.touched:
+            if is_notable or exchange.touched:
                 written = self._audit.post_soon(self._recorder.request(exchange, response, error))
             if write:
                 self.writes.close(write, exchange.reply, lost=isinstance(fault, LostError))

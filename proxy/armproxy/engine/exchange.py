@@ -41,6 +41,11 @@ class Exchange:
     answered: bool = False
     touched: bool = False
     """Whether a rule decided anything."""
+    throttled: int = 0
+    queued: float = 0
+    """Seconds in queues."""
+    paused: float = 0
+    """Seconds between tries."""
     lost_record: bool = False
     correlation_id: str | None = None
     notes: list[str] = field(default_factory=list)

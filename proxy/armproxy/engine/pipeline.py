@@ -16,7 +16,7 @@ from armproxy.api import (
     Rewrite,
     Rule,
 )
-from armproxy.engine import replies, retry
+from armproxy.engine import failed_reads, replies, retry
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.hooks import Hooks
@@ -26,6 +26,7 @@ from armproxy.engine.tracking import Tracking
 from armproxy.engine.waits import Waits
 from armproxy.engine.writes import Event, State, Write
 from armproxy.ports import LostError
+from armproxy.protocol.throttling import is_throttling
 
 _PARSE_IN_THREAD = 128 * 2**10
 _BATCHES = frozenset({"/batch", "/v1.0/$batch", "/beta/$batch"})
@@ -88,7 +89,7 @@ class Pipeline:
             if isinstance(verdict, Response):
                 return verdict
             again = verdict
-            await exchange.wait(self.shared.clock, again.seconds)
+            await self.waits.between_tries(exchange, again.seconds)
             if write and write.state is State.PAUSED:
                 writes.step(write, Event.RESUME)
             exchange.attempt += 1
@@ -167,7 +168,8 @@ class Pipeline:
         is_followed = request.is_write or self.tracking.follows(request)
 
         def hold(status: int) -> bool:
-            return is_followed or plan.precedes_queued_write or bool(plan.on_status(status))
+            is_wanted = is_followed or plan.precedes_queued_write or plan.on_status(status)
+            return bool(is_wanted) or failed_reads.is_failure(status)
 
         exchange.sent, exchange.reply = request, None
         try:
@@ -177,6 +179,7 @@ class Pipeline:
                 self.tracking.take_in(exchange, request, error.head)
             raise
         exchange.reply = response
+        exchange.throttled += is_throttling(response)
         if len(response.body) > _PARSE_IN_THREAD and hold(response.status):
             await asyncio.to_thread(getattr, response, "document")
         if request.method == "GET":

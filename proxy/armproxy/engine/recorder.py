@@ -1,10 +1,12 @@
 """Writes the records about calls. A decision takes effect only once its record is written."""
 
 import asyncio
+import hashlib
+import secrets
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from armproxy.api import AzureError, Decision, Note, Request, Response
 from armproxy.audit import fields, records
@@ -24,6 +26,8 @@ class Recorder:
         self._audit = audit
         self._clock = clock
         self._observing = observing
+        # Its key is never written, so a fingerprint cannot be used to test a guess at a value.
+        self._digest = hashlib.blake2b(key=secrets.token_bytes(32), digest_size=6)
 
     async def decision(
         self,
@@ -76,7 +80,15 @@ class Recorder:
             object_id=request.caller.object_id,
             error=error or UNSET,
             attempts=exchange.attempt if exchange.attempt > 1 else UNSET,
+            fingerprint=self._fingerprint(request),
+            queued_ms=_if_waited(exchange.queued),
+            retry_wait_ms=_if_waited(exchange.paused),
         )
+        write = exchange.write
+        if write and write.reads and not write.is_update and request.method == "PUT":
+            record.creates = True
+        if exchange.throttled or (response and response.status == 429):
+            record.throttled = exchange.throttled
         if response:
             record.status, record.request_id = response.status, fields.request_id(response)
             record.correlation_id = fields.correlation_id(response)
@@ -88,7 +100,7 @@ class Recorder:
         if redact and exchange.sent is None and replies.is_refusal(error):
             # Its reason is in the log already, and a search of a large body takes long.
             return records.Error(fields.plain(error.code), fields.plain(error.message))
-        return await _aside(exchange, fields.error_of, error, redact)
+        return await _aside(exchange, fields.error_of, error, redact, exchange.original.path)
 
     def operation(self, operation: Tracked[Exchange], error: records.Error | None) -> None:
         exchange = operation.owner
@@ -103,6 +115,14 @@ class Recorder:
         )
         self._audit.post(record)
 
+    def _fingerprint(self, request: Request) -> str:
+        digest, query = self._digest.copy(), request.target[len(request.path) :]
+        # Of a body that was streamed, only the length is known.
+        length = "" if request.body else request.headers.get("Content-Length")
+        digest.update(f"{request.caller.key} {query} {length} ".encode(errors="replace"))
+        digest.update(request.body)
+        return digest.hexdigest()
+
     def _about(self, exchange: Exchange) -> dict[str, Any]:
         request, about = exchange.original, self._audit.stamp()
         about["exchange"], about["method"] = exchange.id, request.method
@@ -113,6 +133,10 @@ class Recorder:
 
     def _milliseconds(self, exchange: Exchange) -> float:
         return int((self._clock.monotonic() - exchange.arrived) * 10_000) / 10
+
+
+def _if_waited(seconds: float) -> float | UnsetType:
+    return round(seconds * 1000, 1) if seconds else UNSET
 
 
 async def _aside(exchange: Exchange, redact: Callable[..., Result], *arguments: Any) -> Result:

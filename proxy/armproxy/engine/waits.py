@@ -37,7 +37,7 @@ class Waits:
         writes, clock = self._writes, self._clock
         if not writes.blockers(write):
             return True
-        turn = asyncio.Future[None]()
+        turn, began = asyncio.Future[None](), clock.monotonic()
         writes.enqueue(write, lambda: turn.set_result(None))
         try:
             if queue.recheck and await self._note_target(exchange, write, after_refusal=False):
@@ -55,8 +55,17 @@ class Waits:
                     writes.lose_patience(write)
             return write.patience is Patience.ALL
         finally:
+            exchange.queued += clock.monotonic() - began
             if write.state is State.QUEUED:
                 writes.step(write, Event.RESUME)
+
+    async def between_tries(self, exchange: Exchange, seconds: float) -> None:
+        """Raises ClientLeft."""
+        began = self._clock.monotonic()
+        try:
+            await exchange.wait(self._clock, seconds)
+        finally:
+            exchange.paused += self._clock.monotonic() - began
 
     async def why_not_resend(
         self, exchange: Exchange, write: Write, retry: Retry, refusal: Response

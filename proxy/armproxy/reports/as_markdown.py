@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from armproxy.reports import model, wording
+from armproxy.protocol.text import shortened
+from armproxy.reports import account, model, wording
 from armproxy.reports.markup import markdown_text
 from armproxy.reports.wording import duration, stamp
 
@@ -16,17 +17,33 @@ _DECISION = ("Time (UTC)", "Rule", "Call", "Why")
 def render(report: model.Report) -> Iterator[str]:
     yield "# armproxy report\n"
     for paragraph in (
+        report.verdict,
         f"{wording.period(report)}, from {wording.source(report)}",
         f"Only: {wording.filters(report)}" if report.filters else "",
         wording.headline(report.totals),
+        " ".join(account.waits(report.totals)),
         wording.left_out(report, "joins"),
     ):
         yield from _paragraph(paragraph)
+    for section in account.sections(report):
+        yield f"\n## {section.title}\n"
+        yield from section_blocks(section)
     for title, name, head, rows in _tables(report):
         if rows:
             yield f"\n## {title}\n\n"
             yield from (_row(head), "|---" * len(head) + "|\n", *map(_row, rows))
             yield from _paragraph(wording.left_out(report, name))
+
+
+def section_blocks(section: account.Section, most_text: int = 10_000) -> Iterator[str]:
+    def shown(text: str) -> str:
+        return markdown_text(shortened(text, most_text))
+
+    yield "\n"
+    for item in section.items:
+        yield f"- {shown(item.headline)}\n"
+        yield from (f"  - {label}: {shown(text)}\n" for label, text in item.details)
+    yield from _paragraph(section.footer)
 
 
 def _paragraph(text: str) -> Iterable[str]:
@@ -40,8 +57,6 @@ def _row(cells: Row) -> str:
 
 
 def _tables(report: model.Report) -> Iterator[tuple[str, str, Row, list[Row]]]:
-    head: Row = ("Time (UTC)", "Call", "Innermost cause", "For support")
-    yield "What failed", "failures", head, [_failure(call) for call in report.failures]
     rows: list[Row] = [(row.rule, wording.verb(row), f"{row.count:,}") for row in report.by_rule]
     yield "Decisions by rule", "by_rule", ("Rule", "Decision", "Count"), rows
     rows = [(*_decision(one), list(wording.edits(one))) for one in report.changes]
@@ -60,12 +75,7 @@ def _tables(report: model.Report) -> Iterator[tuple[str, str, Row, list[Row]]]:
 
 
 def _call(call: model.Call | model.Decision) -> str:
-    return f"{call.method} {call.path} ({call.outcome})"
-
-
-def _failure(call: model.Call) -> Row:
-    causes = [*map(wording.cause, wording.causes(call)), *call.notes]
-    return stamp(call.start), _call(call), causes, list(wording.support_id(call) or ())
+    return f"{wording.call_of(call)} ({call.outcome})"
 
 
 def _decision(one: model.Decision) -> Row:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from armproxy.reports import model, wording
+from armproxy.reports import account, model, wording
 from armproxy.reports.wording import counted, duration, stamp
 
 
@@ -11,17 +11,20 @@ def render(report: model.Report) -> Iterator[str]:
 
 
 def _lines(report: model.Report) -> Iterator[str]:
+    yield from filter(None, [report.verdict and f"armproxy: {report.verdict}"])
     yield f"armproxy report: {wording.period(report)}, from {wording.source(report)}"
     if report.filters:
         yield f"Only: {wording.filters(report)}"
     yield wording.headline(report.totals)
     yield from filter(None, [wording.left_out(report, "joins")])
+    for section in account.sections(report):
+        yield from ("", *section_lines(section))
     for title, name, lines in (
-        ("What failed", "failures", _failures(report.failures)),
         ("Decisions by rule", "by_rule", _by_rule(report.by_rule)),
         ("What the proxy changed", "changes", _decisions(report.changes)),
         ("Notes", "notes", _decisions(report.notes)),
         ("Rules that broke", "rule_errors", _rule_errors(report.rule_errors)),
+        ("Waits", "", account.waits(report.totals)),
         ("Time by type", "time_by_type", _time_spent(report.time_by_type)),
         (
             "Time until the reply, for calls that a rule held",
@@ -36,14 +39,13 @@ def _lines(report: model.Report) -> Iterator[str]:
             yield from ("", title, *(f"  {line}" for line in body))
 
 
-def _failures(calls: Iterable[model.Call]) -> Iterator[str]:
-    for call in calls:
-        yield f"{stamp(call.start)}  {call.outcome} after {duration(call.seconds)}"
-        yield f"  call    {call.method} {call.path}"
-        yield from (f"  cause   {wording.cause(cause)}" for cause in wording.causes(call))
-        yield from (f"  note    {note}" for note in call.notes)
-        if support := wording.support_id(call):
-            yield f"  {' '.join(support)}"
+def section_lines(section: account.Section) -> Iterator[str]:
+    """Nothing is wrapped, so that an ID or a command can be copied."""
+    yield section.title
+    for item in section.items:
+        yield f"  {item.headline}"
+        yield from (f"    {label:<7} {text}" for label, text in item.details)
+    yield from [f"  {section.footer}"] if section.footer else ()
 
 
 def _by_rule(rows: Iterable[model.RuleCount]) -> Iterator[str]:
@@ -53,7 +55,7 @@ def _by_rule(rows: Iterable[model.RuleCount]) -> Iterator[str]:
 def _decisions(decisions: Iterable[model.Decision]) -> Iterator[str]:
     for one in decisions:
         yield f"{stamp(one.time)}  {one.rule}: {wording.act(one)}"
-        yield f"  call    {one.method} {one.path} ({one.outcome})"
+        yield f"  call    {wording.call_of(one)} ({one.outcome})"
         yield f"  why     {one.reason}"
         yield from [f"  quote   {one.quote}"] if one.quote else ()
         yield from (f"  change  {edit}" for edit in wording.edits(one))
@@ -74,7 +76,7 @@ def _time_spent(rows: Iterable[model.TimeSpent]) -> Iterator[str]:
 
 def _slowest(calls: Iterable[model.Call]) -> Iterator[str]:
     for call in calls:
-        yield f"{duration(call.seconds):>12}  {call.method} {call.path} ({call.outcome})"
+        yield f"{duration(call.seconds):>12}  {wording.call_of(call)} ({call.outcome})"
 
 
 def _skipped(lines: Iterable[model.Skipped]) -> Iterator[str]:

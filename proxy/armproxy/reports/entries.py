@@ -1,18 +1,21 @@
 """Turns the records that were kept into a report's entries, with all their text made harmless."""
 
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
+from armproxy.api import AzureError
 from armproxy.audit import records
-from armproxy.audit.records import Outcome
+from armproxy.protocol.denials import denials_in
 from armproxy.protocol.text import one_line, shortened
 from armproxy.reports import model
 from armproxy.reports.calls import Call, Repeated
+from armproxy.reports.model import Outcome
 from armproxy.reports.reading import raw_text
 
-Value = TypeVar("Value")
+BareRow = tuple[Any, ...]
+"""The fields of a Row with a number for its start. Most are dropped, so it has to be cheap."""
 
 _YEAR_3000 = 32_503_680_000
 _MAX_NOTES = 5
@@ -26,20 +29,55 @@ def time_of(record: records.Record) -> datetime:
     return moment(record.time.timestamp())
 
 
-def span(call: Call) -> tuple[float, float]:
-    """When it arrived, and for how many seconds it is known to have run."""
-    ending = call.operation or call.request
-    if ending is None:
-        return call.first.time.timestamp(), 0.0
-    seconds = ending.duration_ms / 1000 if ending.duration_ms > 0 else 0.0
-    return ending.time.timestamp() - seconds, seconds
+def denials_of(call: Call) -> list[model.Denial]:
+    error = call.error
+    if error is None:
+        return []
+    if error.denials:
+        return [model.Denial(one.action, one.scope, one.linked) for one in error.denials]
+    # The first release logged only the messages.
+    messages = [one.message for one in (error, *(error.causes or ())) if one.message]
+    quoted = tuple(AzureError(message=text) for text in messages if "to perform action" in text)
+    return [model.Denial(*one) for one in denials_in(AzureError(details=quoted))] if quoted else []
+
+
+def overcomes_error(decision: records.Decision) -> bool:
+    is_repair = decision.decision == "retry" or (decision.azure_status or 0) >= 400
+    return is_repair and decision.applied
+
+
+def bare_row(call: Call, subject: records.CallRecord, start: float, seconds: float) -> BareRow:
+    request, replied, waited, status = call.request, 0.0, 0.0, None
+    if request:
+        replied, status = request.duration_ms / 1000, request.status
+        waited = ((request.queued_ms or 0) + (request.retry_wait_ms or 0)) / 1000
+    if call.repeated_at and call.throttled:
+        waited += max(call.repeated_at - start - seconds, 0)
+    error = call.error if call.outcome != "succeeded" else None
+    repairs = [
+        (one.decision.rule, one.decision.decision)
+        for one in call.decisions
+        if one.decision.applied and one.decision.decision != "note"
+    ]
+    return (
+        *(start, subject.run, subject.method, subject.path, call.outcome),
+        *(seconds, replied, waited, status, error and error.code, repairs or ()),
+    )
+
+
+def row_entry(row: BareRow) -> model.Row:
+    start, run, method, path, outcome, *times, status, code, repairs = row
+    seconds, replied, waited = (round(max(time, 0), 3) for time in times)
+    named = [f"{rule}: {decision}" for rule, decision in dict.fromkeys(repairs)]
+    return model.Row(
+        moment(start), run, method, path, outcome, seconds, replied, waited, status, code, named
+    )
 
 
 def call_entry(call: Call) -> model.Call:
     request, operation, first = call.request, call.operation, call.first
     ending = operation or request
-    error = ending.error if ending else None
-    start, seconds = span(call)
+    error, (start, seconds), tries = call.error, call.span(), call.tries
     decisions = [seen.decision for seen in call.decisions]
     notes = [
         f"{one.rule}: {one.reason} {one.quote or ''}".rstrip()
@@ -47,6 +85,12 @@ def call_entry(call: Call) -> model.Call:
         if one.decision == "note"
     ]
     causes = (error.causes or (error,)) if error else ()
+    rescuers = sorted({one.rule for one in decisions if overcomes_error(one)})
+    rescued = rescuers if call.outcome == "succeeded" else []
+    reply_seconds = round(max(request.duration_ms, 0) / 1000, 3) if request else None
+    recovered_after = reply_seconds if rescued else None
+    if tries and tries.worked_at is not None:
+        recovered_after = round(max(tries.worked_at - tries.began, 0), 3)
     return model.Call(
         start=moment(start),
         run=first.run,
@@ -55,7 +99,7 @@ def call_entry(call: Call) -> model.Call:
         path=(ending or first).path,
         outcome=call.outcome,
         seconds=round(seconds, 3),
-        reply_seconds=round(max(request.duration_ms, 0) / 1000, 3) if request else None,
+        reply_seconds=reply_seconds,
         status=request.status if request else None,
         polls=operation.polls if operation else None,
         rules=sorted({one.rule for one in decisions}),
@@ -66,6 +110,11 @@ def call_entry(call: Call) -> model.Call:
         correlation_id=(ending and ending.correlation_id) or None,
         request_id=(request and request.request_id) or None,
         notes=notes[:_MAX_NOTES],
+        denials=denials_of(call),
+        creates=bool(request and request.creates),
+        tries=(tries.count - 1 if tries else 0) + ((request and request.attempts) or 1),
+        recovered_by=rescued,
+        recovered_after=recovered_after,
     )
 
 
@@ -106,16 +155,19 @@ def rule_error_entry(record: records.RuleError) -> model.RuleError:
     )
 
 
-def harmless(value: Value) -> Value:
-    """A copy in which no text can steer a terminal or a CI runner, whoever wrote the log."""
-    copy: Any = value
+def make_harmless(entry: Struct) -> None:
+    """Leave no text in it that can steer a terminal or a CI runner, whoever wrote the log."""
+    for name in entry.__struct_fields__:
+        setattr(entry, name, _harmless(getattr(entry, name)))
+
+
+def _harmless(value: Any) -> Any:
     if isinstance(value, str):
-        copy = one_line(value)
-    elif isinstance(value, list):
-        copy = [harmless(item) for item in value]
-    elif isinstance(value, dict):
-        copy = {key: harmless(item) for key, item in value.items()}
-    elif isinstance(value, Struct):
-        copy = type(value)(**harmless(structs.asdict(value)))
-    result: Value = copy
-    return result
+        return one_line(value)
+    if isinstance(value, list):
+        return [_harmless(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _harmless(item) for key, item in value.items()}
+    if isinstance(value, Struct):
+        make_harmless(value)
+    return value

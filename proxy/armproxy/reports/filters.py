@@ -1,5 +1,6 @@
 """Which calls a report is about."""
 
+import copy
 import fnmatch
 import math
 import re
@@ -7,7 +8,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from urllib.parse import unquote
 
-from armproxy.audit.records import Record, RuleError
+from armproxy.audit.records import Address, Record, RuleError
+
+LAST_RUN = "last"
 
 
 class Filters:
@@ -35,6 +38,11 @@ class Filters:
         }
         self.given = {name: list(values) for name, values in named.items() if values}
 
+    def of_run(self, run: str) -> "Filters":
+        narrowed = copy.copy(self)
+        narrowed.runs, narrowed.given = frozenset([run]), self.given | {"run": [run]}
+        return narrowed
+
     def covers(self, run: str, start: float, end: float) -> bool:
         return end >= self.since and start <= self.until and (not self.runs or run in self.runs)
 
@@ -51,6 +59,10 @@ class Filters:
             and (not self.rules or record.rule in self.rules)
             and not self.outcomes
         )
+
+    def covers_orphan(self, record: Address) -> bool:
+        is_wanted = not (self.rules or self.outcomes)
+        return is_wanted and self.covers_moment(record) and self.covers_path(record.path)
 
     def covers_moment(self, record: Record) -> bool:
         time = record.time.timestamp()

@@ -1,10 +1,12 @@
 """What a report holds. `--format json` prints this as it is, so its names are a contract."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Literal
 
 from msgspec import Struct, field
 
-from armproxy.audit.records import Outcome
+Outcome = Literal["succeeded", "failed", "canceled", "unknown", "recovered", "absent"]
 
 
 class Cause(Struct):
@@ -36,6 +38,20 @@ class Decision(Struct):
     details: str | None
     changes: list[Edit]
     changes_left_out: int
+    address: str | None = None
+
+
+class Denial(Struct):
+    action: str
+    scope: str | None
+    linked: bool
+    """Whether the scope is another resource, which the request named."""
+
+
+class Denied(Denial):
+    caller: str | None
+    """The object ID that its token claims."""
+    calls: int = 0
 
 
 class Call(Struct):
@@ -58,6 +74,41 @@ class Call(Struct):
     correlation_id: str | None
     request_id: str | None
     notes: list[str]
+    denials: list[Denial]
+    creates: bool
+    tries: int
+    """The client's and the proxy's."""
+    recovered_by: list[str]
+    """The rules that got it past an error."""
+    recovered_after: float | None
+    """Seconds from its first try to the one that worked."""
+    address: str | None = None
+
+
+class Row(Struct, gc=False):
+    """A call in few words, so that thousands fit."""
+
+    start: datetime
+    run: str
+    method: str
+    path: str
+    outcome: Outcome
+    seconds: float
+    reply_seconds: float
+    waited_seconds: float
+    """In queues and between the proxy's tries, and until the client's own next try."""
+    status: int | None
+    code: str | None
+    repairs: list[str]
+    """Each is a rule and its decision."""
+    address: str | None = None
+
+
+class Orphan(Struct):
+    run: str
+    path: str
+    address: str | None
+    folder: str | None
 
 
 class RuleError(Struct):
@@ -112,25 +163,39 @@ class Totals(Struct):
     changes_not_applied: int = 0
     notes: int = 0
     rule_errors: int = 0
+    throttled: int = 0
+    throttled_seconds: float = 0
+    """This and the next two are the time during which at least one call was waiting."""
+    queued_seconds: float = 0
+    retry_wait_seconds: float = 0
 
 
 class Report(Struct, kw_only=True):
     v: int = 1
-    logs: list[str]
-    filters: dict[str, list[str]]
+    verdict: str = ""
+    logs: list[str] = []
+    filters: dict[str, list[str]] = {}
     start: datetime | None
     end: datetime | None
     totals: Totals
     by_rule: list[RuleCount]
     changes: list[Decision]
     notes: list[Decision]
+    denials: list[Denied]
     failures: list[Call]
-    rule_errors: list[RuleError]
+    orphans: list[Orphan] = []
+    recovered: list[Call]
+    rule_errors: list[RuleError] = []
     time_by_type: list[TimeSpent]
     time_held_by_rule: list[TimeSpent]
     slowest: list[Call]
     timeline: list[Call]
-    runs: list[Run]
-    skipped: list[Skipped]
+    calls: list[Row]
+    runs: list[Run] = []
+    skipped: list[Skipped] = []
     left_out: dict[str, int] = field(default_factory=dict)
     """For each list that was cut short, how many entries it lacks."""
+
+    def lists_of_calls(self) -> list[Sequence[Call | Decision | Row]]:
+        lists = self.failures, self.recovered, self.slowest, self.timeline
+        return [self.changes, self.notes, *lists, self.calls]

@@ -16,6 +16,7 @@ MAX_PATHS = 100
 SMALL_LINE_BYTES = 4096
 """A longer line's record is cut down, so that no record in memory is large."""
 _TEXT_LIMITS = {"reason": 2000, "path": 1000, "message": 600, "quote": 600}
+_TEXT_LIMITS |= dict.fromkeys(("scope", "address"), _TEXT_LIMITS["path"])
 _OTHER_TEXT_LIMIT = 200
 _MAX_ITEMS = {"changes": MAX_PATHS, "changed_query": 20, "changed_headers": 20, "causes": 10}
 _OTHER_ITEMS = 200

@@ -2,28 +2,32 @@
 
 from armproxy.audit import records
 from armproxy.ports import Level, LostError, Say
-from armproxy.reports import entries, model, wording
+from armproxy.reports import account, as_text, entries, model, wording
 from armproxy.reports.aggregate import Aggregate
 from armproxy.reports.calls import Call, Repeated
 from armproxy.reports.filters import Filters
 from armproxy.reports.wording import counted
 
-_TROUBLED_SHOWN = 10
+_MOST_ITEMS = 5
 
 
 class Summary:
     """Listens to the audit log, and makes of it what `armproxy report` would."""
 
-    def __init__(self, say: Say) -> None:
+    def __init__(self, say: Say, log: str = "-") -> None:
         self._say = say
-        self._aggregate = Aggregate(Filters(), failed_operations_only=True)
+        self._aggregate = Aggregate(Filters(), rows=0)
+        self._aggregate.logs += [] if log == "-" else [log]
 
     def __call__(self, record: records.AnyRecord, size: int) -> None:
         if said := _announcement(record):
             self._say(said[1], said[0], exchange=getattr(record, "exchange", None) or None)
         self._aggregate.add(record, size)
 
-    def report(self) -> model.Report:
+    def report(self, stop: records.Stop | None = None) -> model.Report:
+        """`stop` is not in the log yet, since its totals come from the report."""
+        if stop:
+            self._aggregate.add(stop, 0)
         return self._aggregate.report()
 
 
@@ -40,12 +44,16 @@ def _announcement(record: records.AnyRecord) -> tuple[Level, str] | None:
     elif isinstance(record, records.RuleError):
         return "warning", describe_rule_error(entries.rule_error_entry(record))
     elif isinstance(record, records.Operation) and record.outcome in ("failed", "canceled"):
-        return "error", describe_operation(entries.call_entry(Call(record, [], operation=record)))
+        call = Call(record, [])
+        call.end(record)
+        return "error", describe_operation(entries.call_entry(call))
     return None
 
 
 def call_of(entry: model.Call | model.Decision | model.RuleError) -> str:
-    return f"{entry.method} {entry.path}" if entry.path else "at start-up"
+    if isinstance(entry, model.RuleError):
+        return f"{entry.method} {entry.path}" if entry.path else "at start-up"
+    return wording.call_of(entry)
 
 
 def reason_of(decision: model.Decision) -> str:
@@ -66,16 +74,30 @@ def describe_rule_error(error: model.RuleError) -> str:
 
 
 def describe_operation(call: model.Call) -> str:
+    """Or the call itself, if it began none."""
+    kind = "call" if call.polls is None else "operation"
     if call.outcome == "unknown":
-        return f"operation's end not seen: {call_of(call)}"
-    return f"operation {call.outcome}: {call_of(call)}: {cause_of(call) or 'Azure gave no reason'}"
+        return f"{kind}'s end not seen: {call_of(call)}"
+    return f"{kind} {call.outcome}: {call_of(call)}: {cause_of(call) or 'Azure gave no reason'}"
 
 
 def decisions_in(totals: model.Totals) -> int:
     return totals.changes + totals.changes_not_applied + totals.notes
 
 
-def lines(report: model.Report, calls: int) -> list[str]:
+def needs_attention(report: model.Report) -> bool:
+    return bool(report.failures or report.orphans or any(run.exit_code for run in report.runs))
+
+
+def account_lines(report: model.Report) -> list[str]:
+    """What needs attention, led by what ended the run. Empty after a run that went well."""
+    if not needs_attention(report):
+        return []
+    urgent = (one for one in account.sections(report, _MOST_ITEMS) if one.needs_attention)
+    return [report.verdict, *(line for one in urgent for line in as_text.section_lines(one))]
+
+
+def counts(report: model.Report, calls: int) -> str:
     totals = report.totals
     parts = [counted(calls, "Azure call"), counted(decisions_in(totals), "decision")]
     if totals.operations:
@@ -83,11 +105,15 @@ def lines(report: model.Report, calls: int) -> list[str]:
         parts.append(f"{counted(totals.operations, 'operation')} ({outcomes})")
     if totals.rule_errors:
         parts.append(counted(totals.rule_errors, "rule error"))
-    said = [", ".join(parts) + "."]
+    return ", ".join(parts) + "."
+
+
+def lines(report: model.Report, calls: int) -> list[str]:
+    """All the rest."""
+    said = [counts(report, calls)]
     for row in report.by_rule:
         held_back = "" if row.applied else " (not applied)"
         said.append(f"{row.rule}: {row.count} x {row.decision}{held_back}")
-    for call in report.failures[:_TROUBLED_SHOWN]:
-        code = call.causes[0].code if call.causes else None
-        said.append(f"{call.outcome}: {call_of(call)}" + (f" ({code})" if code else ""))
+    for section in (*account.sections(report, _MOST_ITEMS), *account.time_in_brief(report)):
+        said += () if section.needs_attention else as_text.section_lines(section)
     return said

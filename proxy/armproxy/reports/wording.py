@@ -11,7 +11,11 @@ _LEFT_OUT = {
     "changes": ("earlier change", True),
     "notes": ("earlier note", True),
     "failures": ("earlier failure", True),
+    "denials": ("earlier denial", True),
+    "orphans": ("earlier resource", True),
+    "recovered": ("earlier call", True),
     "timeline": ("earlier row", True),
+    "calls": ("earlier call", False),
     "rule_errors": ("earlier rule error", True),
     "time_by_type": ("quicker type", False),
     "runs": ("earlier run", False),
@@ -19,8 +23,8 @@ _LEFT_OUT = {
 }
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def duration(seconds: float) -> str:
@@ -44,6 +48,17 @@ def short_name(path: str) -> str:
     return "/".join(segments[-2:])
 
 
+def name(entry: model.Call | model.Decision | model.Row | model.Orphan) -> str:
+    """What its user calls it."""
+    return entry.address or short_name(entry.path)
+
+
+def call_of(entry: model.Call | model.Decision) -> str:
+    return " ".join(
+        filter(None, (entry.method, entry.path, entry.address and f"= {entry.address}"))
+    )
+
+
 def period(report: model.Report) -> str:
     start, end = report.start, report.end
     if not (start and end):
@@ -58,11 +73,11 @@ def source(report: model.Report) -> str:
 
 
 def filters(report: model.Report) -> str:
-    return "; ".join(f"{name} {' or '.join(values)}" for name, values in report.filters.items())
+    return "; ".join(f"{key} {' or '.join(values)}" for key, values in report.filters.items())
 
 
 def headline(totals: model.Totals) -> str:
-    outcomes = ", ".join(f"{count:,} {name}" for name, count in sorted(totals.outcomes.items()))
+    outcomes = ", ".join(f"{count:,} {word}" for word, count in sorted(totals.outcomes.items()))
     parts = [counted(totals.calls, "recorded call") + (f" ({outcomes})" if outcomes else "")]
     parts.append(counted(totals.changes, "change"))
     if totals.changes_not_applied:

@@ -10,12 +10,13 @@ from armproxy import (
     Finding,
     Match,
     Note,
+    Operation,
     Request,
     Response,
     Rule,
     Run,
 )
-from armproxy_rules.explain import causes, deployments, policies, scopes
+from armproxy_rules.explain import causes, deployments, modules, policies, scopes
 from armproxy_rules.tables import Symptom
 
 # azurerm finds its schedule by comparing scopes as text, so a slash that Azure ignores breaks it.
@@ -48,11 +49,11 @@ class Settings:
 class Explain(Rule):
     """Some errors hide their cause, and have no repair that is safe.
 
-    The rule adds the cause and the fix to Azure's error: the innermost error of a deployment, the
-    import ID of a role assignment that exists under another name, the provider to register, the
-    lock in the way, the field that a policy denied, the role that may assign roles, whether an API
-    version or a region is at fault, and the corrected form of a malformed scope. It changes nothing
-    else.
+    The rule adds the cause and the fix to Azure's error: the innermost error of a deployment and
+    the modules that lead to it, the import ID of a role assignment that exists under another name,
+    the provider to register, the lock in the way, the field that a policy denied, the role that may
+    assign roles, whether an API version or a region is at fault, and the corrected form of a
+    malformed scope. It changes nothing else.
     """
 
     id = "explain"
@@ -89,6 +90,14 @@ class Explain(Rule):
         said = await _explanations(call, errors, context)
         said += [row.advice for row in self._advice if row.covers(call) and row.shows_in(response)]
         return [*notes, *map(Note, dict.fromkeys(said))]
+
+    async def on_operation_end(self, operation: Operation, context: Context) -> Decisions:
+        deployment, is_put = operation.request.resource, operation.request.method == "PUT"
+        if not (deployment and is_put and operation.request.type == modules.DEPLOYMENTS):
+            return None
+        if operation.outcome == "failed" and operation.error:
+            return await modules.note_on(deployment, operation.error, context)
+        return None
 
     def on_summary(self, run: Run) -> Sequence[Finding]:
         return [Finding(text) for text in self._malformed]

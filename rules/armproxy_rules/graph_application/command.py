@@ -9,13 +9,13 @@ from pathlib import Path
 
 import click
 
-from armproxy import run_tool
-from armproxy_rules.graph_application import discovery, sources
+from armproxy import run_tool, stacks
+from armproxy.stacks import MAX_STATE_BYTES, StateError
 from armproxy_rules.graph_application.knowledge import hidden_problem
 from armproxy_rules.graph_application.ownership import Resource, file_of
-from armproxy_rules.graph_application.states import MAX_STATE_BYTES, StateError, parse_state
+from armproxy_rules.graph_application.states import parse_state
 
-_STANDARD_INPUT = sources.StateFile(Path("-"))
+_STANDARD_INPUT = stacks.StateFile(Path("-"))
 
 
 @click.command()
@@ -45,10 +45,10 @@ def command(files: Sequence[str], commands: Sequence[str], output: Path | None) 
     With no --state or --state-command, it reads the state of the project in this folder.
     """
     try:
-        named = sources.named_sources(files, commands, os.environ)
+        named = stacks.named_sources(files, commands, os.environ)
     except ValueError as error:
         raise click.ClickException(f"--state-command: {error}.") from None
-    found = named or discovery.folder_sources(Path.cwd(), os.environ)
+    found = named or stacks.folder_sources(Path.cwd(), os.environ)
     if not found:
         raise click.ClickException(
             "This folder has no Terraform, OpenTofu or Pulumi project whose tool is installed. "
@@ -61,14 +61,14 @@ def command(files: Sequence[str], commands: Sequence[str], output: Path | None) 
         click.echo(content, nl=False)
 
 
-def _resources(source: sources.Source) -> list[Resource]:
+def _resources(source: stacks.Source) -> list[Resource]:
     try:
         if source == _STANDARD_INPUT:
             state = parse_state(sys.stdin.buffer.read(MAX_STATE_BYTES + 1))
         else:
-            state = asyncio.run(sources.read(source, run_tool))
+            state = asyncio.run(stacks.read_state(source, parse_state, run_tool))
     except StateError as error:
-        if isinstance(error, sources.NoStateError) and not discovery.locks(source):
+        if isinstance(error, stacks.NoStateError) and not stacks.locks(source):
             return []
         raise click.ClickException(f"{source.label}: {error}.") from None
     if state.hidden:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from armproxy.stacks import Stack
 from armproxy_rules.graph_application.entries import Entry
 from armproxy_rules.graph_application.history import LIFETIME, RECENT, History
 from armproxy_rules.graph_application.ownership import Ownership, listed_inline
-from armproxy_rules.graph_application.sources import Stack
 
 SEEN_OWNER = "a standalone resource that wrote it through this proxy"
 

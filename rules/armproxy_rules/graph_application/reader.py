@@ -8,21 +8,21 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from armproxy import Context, Run
-from armproxy_rules.graph_application import discovery
-from armproxy_rules.graph_application.local_state import LocalState
-from armproxy_rules.graph_application.ownership import Ownership
-from armproxy_rules.graph_application.settings import Settings
-from armproxy_rules.graph_application.sources import (
+from armproxy import Context, Run, stacks
+from armproxy.stacks import (
     READ_SECONDS,
+    LocalState,
     NoStateError,
     Source,
     Stack,
+    StateError,
     StateFile,
     named_sources,
-    read,
+    read_state,
 )
-from armproxy_rules.graph_application.states import StateError, parse_state
+from armproxy_rules.graph_application.ownership import Ownership
+from armproxy_rules.graph_application.settings import Settings
+from armproxy_rules.graph_application.states import parse_state
 
 # Terraform empties a local state before it writes it again, so a read during an apply can miss.
 _PAUSES = (0.1, 0.3, 0.6)
@@ -56,11 +56,11 @@ class Reader:
         On Windows an apply locks readers out, and it writes no backup until its first change.
         """
         environment = run.command_environment or os.environ
-        own = discovery.local_state_ahead(run.command, environment) if settings.find_state else None
+        own = stacks.local_state_ahead(run.command, environment) if settings.find_state else None
         named = (source.local for source in named_sources(settings.state_files, (), environment))
         for local in {own, *named}:
             if local and os.path.isfile(local.path):
-                is_one_apply = local == own and discovery.is_tool(run.command)
+                is_one_apply = local == own and stacks.is_tool(run.command)
                 written_at = None if is_one_apply else local.written_at
                 with suppress(StateError):
                     state = parse_state(StateFile(local.path).content())
@@ -81,7 +81,7 @@ class Reader:
             return turns.last[1]
 
     async def _read_patiently(self, source: Source, context: Context) -> Ownership | str:
-        is_locked = bool(await asyncio.to_thread(discovery.locks, source))
+        is_locked = bool(await asyncio.to_thread(stacks.locks, source))
         try:
             async with asyncio.timeout(READ_SECONDS):
                 for pause in _PAUSES * (_PATIENCE_WHILE_LOCKED if is_locked else 1):
@@ -97,7 +97,7 @@ class Reader:
 
     async def _read_or_stand_in(self, source: Source, context: Context) -> Ownership:
         try:
-            return await read(source, context.run_tool)
+            return await read_state(source, parse_state, context.run_tool)
         except StateError:
             local = source.local
             state = await asyncio.to_thread(self._before_apply, local) if local else None
@@ -123,8 +123,8 @@ async def sources_for(settings: Settings, context: Context) -> list[Source]:
     pid, address = context.run.command_pid, context.client_address
 
     def find() -> list[Source]:
-        sender = discovery.sender_source(pid, address) if pid and address else None
-        return [sender] if sender else discovery.folder_sources(Path.cwd(), environment)
+        sender = stacks.sender_source(pid, address) if pid and address else None
+        return [sender] if sender else stacks.folder_sources(Path.cwd(), environment)
 
     found = await asyncio.to_thread(find) if settings.find_state else []
     return found + named_sources(settings.state_files, settings.state_commands, environment)

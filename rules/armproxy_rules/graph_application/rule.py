@@ -22,8 +22,10 @@ from armproxy import (
     Run,
     RunContext,
     Service,
+    stacks,
 )
-from armproxy_rules.graph_application import discovery, wording
+from armproxy.stacks import READ_SECONDS, Stack
+from armproxy_rules.graph_application import wording
 from armproxy_rules.graph_application.entries import (
     Contents,
     Entry,
@@ -38,7 +40,6 @@ from armproxy_rules.graph_application.ownership import Ownership, listed_inline
 from armproxy_rules.graph_application.pre_authorized import check_deletion
 from armproxy_rules.graph_application.reader import Reader, sources_for
 from armproxy_rules.graph_application.settings import Settings
-from armproxy_rules.graph_application.sources import READ_SECONDS, Stack
 from armproxy_rules.graph_application.update import Update
 
 _APPLICATIONS = {"applications"}
@@ -167,7 +168,7 @@ class GraphApplication(Rule):
         self._reader.read_ahead(settings, run)
         if run.command or settings.state_files or settings.state_commands:
             return ()
-        found = settings.find_state and discovery.folder_sources(Path.cwd(), os.environ)
+        found = settings.find_state and stacks.folder_sources(Path.cwd(), os.environ)
         return () if found else [Finding(wording.no_source(settings))]
 
     def on_summary(self, run: Run, context: RunContext) -> Sequence[Finding]:
@@ -182,9 +183,7 @@ class GraphApplication(Rule):
     ) -> Knowledge:
         sources = await sources_for(self.settings, context)
         states = await self._reader.read(sources, context)
-        backups = await self._reader.read(
-            await asyncio.to_thread(discovery.backups, sources), context
-        )
+        backups = await self._reader.read(await asyncio.to_thread(stacks.backups, sources), context)
         plans = [s.before_refresh for s in states.values() if isinstance(s, Ownership)]
         earlier = listed_inline(application.id, [*backups.values(), *filter(None, plans)])
         if earlier is None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from armproxy_rules.graph_application.sources import split_command
+from armproxy.stacks import split_command
 
 
 @dataclass(frozen=True)

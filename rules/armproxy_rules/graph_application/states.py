@@ -13,12 +13,11 @@ from typing import Any
 
 import msgspec
 
+from armproxy.stacks import MAX_STATE_BYTES, StateError, state_text
 from armproxy_rules.graph_application import entries
 from armproxy_rules.graph_application.entries import COLLECTIONS, FLAG_SET, permission_key
 from armproxy_rules.graph_application.ownership import FORMAT_VERSION, Ownership, Resource
 
-MAX_STATE_BYTES = 256 * 2**20
-TOO_LARGE = "it is larger than 256 MiB"
 _TERRAFORM_VERSION = 4
 _PULUMI_VERSIONS = (3, 4)
 _PULUMI_SECRET = "4dabf18193072939515e22adb298388d"
@@ -64,10 +63,6 @@ _ATTRIBUTES: dict[str, dict[str, str]] = {
         entries.SAML_CLAIMS: "saml2_token.name",
     },
 }
-
-
-class StateError(Exception):
-    """No ownership could be read. The message is safe to log."""
 
 
 class _Instance(msgspec.Struct):
@@ -146,18 +141,8 @@ def _from_saved_plan(data: bytes) -> Ownership:
 
 
 def _from_json(data: bytes) -> Ownership:
-    if len(data) > MAX_STATE_BYTES:
-        raise StateError(TOO_LARGE)
-    if not data or data.isspace():
-        raise StateError("it is empty")
-    try:
-        return _ownership(
-            msgspec.json.decode(data.decode(json.detect_encoding(data)), type=_Envelope)
-        )
-    except msgspec.ValidationError:
-        raise StateError("it is JSON, but does not have the shape of a state") from None
-    except (ValueError, RecursionError):
-        raise StateError("it is not valid JSON") from None
+    with state_text(data) as text:
+        return _ownership(msgspec.json.decode(text, type=_Envelope))
 
 
 def _ownership(state: _Envelope) -> Ownership:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from armproxy import (
     Context,
@@ -28,12 +29,13 @@ from armproxy_rules.pim.documents import (
     is_name_taken,
     request_type,
 )
-from armproxy_rules.pim.import_ids import import_instructions
+from armproxy_rules.pim.import_ids import import_instructions, is_in_state
 from armproxy_rules.pim.lookups import listing_url
 from armproxy_rules.tables import guid, read_if_there
 
 _DAY = 24 * 3600
 _MAX_ADVICE = 50
+_STATELESS_TOOLS = ("az", "azd", "bicep")
 _LONGEST_ROLE_NAME = 512
 
 
@@ -87,14 +89,21 @@ class PimAdvice(Rule):
 
     def on_summary(self, run: Run) -> Sequence[Finding]:
         findings = [Finding(text) for text, _ in self._advice.items()]
-        grants: list[_Grant] = [grant for _, grant in self._grants.items()]
+        if run.command and Path(run.command[0]).stem.lower() in _STATELESS_TOOLS:
+            return findings
+        grants: list[_Grant] = [
+            grant for _, grant in self._grants.items() if not is_in_state(grant.access, run)
+        ]
+        advice = "Import what Terraform's state lacks"
+        if run.in_state is not None:
+            advice = "Terraform's state lacks it. Import it"
         for is_confirmed, verb in ((True, "was"), (False, "may have been")):
             accesses = dict.fromkeys(g.access for g in grants if g.is_confirmed is is_confirmed)
             if run.exit_code and accesses:
                 prefix = "granted" if is_confirmed else "unconfirmed"
                 lines = [
-                    f"The command failed, but this access {verb} granted. Import what Terraform's "
-                    "state lacks, with your own address in place of the one shown:",
+                    f"The command failed, but this access {verb} granted. {advice}, with your own "
+                    "address in place of the one shown:",
                     *(import_instructions(a, f"{prefix}_{n}") for n, a in enumerate(accesses, 1)),
                 ]
                 findings.append(Finding("\n".join(lines)))

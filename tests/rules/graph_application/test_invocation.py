@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from armproxy_rules.graph_application.invocation import invocation_of
-from armproxy_rules.graph_application.local_state import local_state_of
+from armproxy.stacks.invocation import invocation_of
+from armproxy.stacks.local_state import local_state_of
 from tests.rules.graph_application.support import A, state, web, web_owner
 
 STATE = shlex.quote(state(web_owner(A)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from armproxy.protocol.text import one_line, shortened
-from armproxy.reports import summary, wording
+from armproxy.reports import account, as_markdown, as_text, summary, wording
 from armproxy.reports.markup import markdown_text
 from armproxy.reports.summary import call_of
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # GitHub drops a whole summary of over 1 MiB. With these, even one full of escapes fits.
 MAX_ROWS = 25
+_MOST_ITEMS = 10
 _MAX_TEXT = 600
 _MAX_FINDINGS = 20
 _MAX_FINDING_TEXT = 4000
@@ -45,10 +46,13 @@ def _annotations(ending: "Ending", failure: Level) -> list[Annotation]:
         (failure if finding.fails_run else "warning", finding.text) for finding in ending.findings
     ]
     report = ending.report
-    for call in report.failures:
+    refused = {one.exchange for one in report.changes if one.decision == "refuse" and one.applied}
+    for call in reversed([call for call in report.failures if call.exchange not in refused]):
         found.append(
             ("warning" if call.outcome == "unknown" else failure, summary.describe_operation(call))
         )
+    orphans = (one for one in account.sections(report, MAX_ROWS) if one.name == "orphans")
+    found += (("warning", "\n".join(as_text.section_lines(section))) for section in orphans)
     for one in (*report.changes, *report.notes):
         if one.decision == "refuse" and one.applied:
             found.append((failure, summary.describe_decision(one)))
@@ -68,14 +72,13 @@ def _lines(text: str) -> list[str]:
 
 def _markdown(ending: "Ending") -> str:
     report, totals = ending.report, ending.report.totals
-    blocks = ["### armproxy", markdown_text(ending.lines[0])]
+    verdict = report.verdict if summary.needs_attention(report) else ""
+    opening = (verdict, summary.counts(report, ending.calls))
+    blocks = ["### armproxy", *(markdown_text(line) for line in opening if line)]
+    for section in (*account.sections(report, _MOST_ITEMS), *account.time_in_brief(report)):
+        body = "".join(as_markdown.section_blocks(section, _MAX_TEXT)).strip("\n")
+        blocks += (f"#### {section.title}", body)
     blocks += (_verbatim(finding.text) for finding in ending.findings[:_MAX_FINDINGS])
-    blocks += _table(
-        "Operations that did not succeed",
-        ("Outcome", "Call", "Cause", "Correlation ID"),
-        [(c.outcome, call_of(c), summary.cause_of(c), c.correlation_id) for c in report.failures],
-        len(report.failures) + report.left_out.get("failures", 0),
-    )
     decisions = sorted((*report.changes, *report.notes), key=lambda one: one.time)
     blocks += _table(
         "Decisions",

@@ -71,4 +71,4 @@ def publish(report: "Report") -> None:
         if service := _service():
             service(report)
     except OSError as error:
-        say(f"The job summary could not be written: {error.strerror}.")
+        say(f"The job summary could not be written: {error.strerror}.", "warning")

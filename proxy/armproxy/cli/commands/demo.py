@@ -15,7 +15,9 @@ from armproxy.protocol.text import one_line, shortened
 
 def _show(label: str, colour: str, text: str) -> None:
     width = max(min(shutil.get_terminal_size().columns, 110) - 18, 30)
-    lines = textwrap.wrap(shortened(one_line(text), 450), width, break_on_hyphens=False)
+    lines = textwrap.wrap(
+        shortened(one_line(text), 450), width, break_long_words=False, break_on_hyphens=False
+    )
     click.echo(click.style(f"  {label:<14}  ", fg=colour) + ("\n" + " " * 18).join(lines))
 
 

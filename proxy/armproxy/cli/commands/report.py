@@ -8,18 +8,18 @@ from typing import Any, get_args
 
 import click
 
-from armproxy.audit.records import Outcome
+from armproxy.cli.logs import by_file, logs_argument, opened_log
 from armproxy.cli.output import say
-from armproxy.config import Settings
 from armproxy.errors import SettingsError
 from armproxy.reports import as_html, as_json, as_markdown, as_text
-from armproxy.reports.aggregate import DEFAULT_LIMIT, Aggregate
-from armproxy.reports.filters import Filters
-from armproxy.reports.model import Report
-from armproxy.reports.reading import NotALogError
+from armproxy.reports.aggregate import DEFAULT_LIMIT, MAX_ROWS, Aggregate
+from armproxy.reports.filters import LAST_RUN, Filters
+from armproxy.reports.model import Outcome, Report
 from armproxy.reports.wording import counted
 
 _FORMATS = {"text": as_text, "markdown": as_markdown, "html": as_html, "json": as_json}
+_BY_EXTENSION = {".md": "markdown", ".markdown": "markdown", ".json": "json"}
+_BY_EXTENSION |= {".html": "html", ".htm": "html"}
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
 
@@ -44,10 +44,13 @@ class _Time(click.ParamType[datetime]):
 
 
 @click.command()
-@click.argument(
-    "logs", metavar="[LOG]...", nargs=-1, envvar="ARMPROXY_AUDIT_LOG", type=click.Path()
+@logs_argument
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(_FORMATS), False),
+    help="Default: by the extension of --output, or else text.",
 )
-@click.option("--format", "form", type=click.Choice(list(_FORMATS), False), default="text")
 @click.option("--output", "-o", default="-", metavar="FILE", help="Default: standard output.")
 @click.option("--rule", "rules", multiple=True, metavar="ID", help="Calls that this rule touched.")
 @click.option("--outcome", "outcomes", multiple=True, type=click.Choice(get_args(Outcome), False))
@@ -58,7 +61,9 @@ class _Time(click.ParamType[datetime]):
     metavar="TEXT",
     help="Calls whose path holds this text. * stands for anything.",
 )
-@click.option("--run", "runs", multiple=True, metavar="ID", help="Calls of this run.")
+@click.option(
+    "--run", "runs", multiple=True, metavar="ID", help="Calls of this run. `last` is the latest."
+)
 @click.option("--since", type=_Time("00:00"), help="A date or time (UTC), or an age such as 2h.")
 @click.option("--until", type=_Time("23:59:59.999999"), help="As --since. A date counts whole.")
 @click.option(
@@ -67,8 +72,10 @@ class _Time(click.ParamType[datetime]):
     default=DEFAULT_LIMIT,
     help=f"The most entries in each list. Totals count them all. Default: {DEFAULT_LIMIT}.",
 )
-def command(logs: tuple[str, ...], form: str, output: str, limit: int, **chosen: Any) -> None:
-    """Say what the proxy changed, what failed, and where the time went.
+def command(
+    logs: tuple[str, ...], form: str | None, output: str, limit: int, **chosen: Any
+) -> None:
+    """Say what failed and why, what recovered, what the proxy changed, and where the time went.
 
     LOG is an audit log, or - for standard input. Default: armproxy-audit.jsonl.
     Each filter but --since and --until can be repeated.
@@ -76,10 +83,14 @@ def command(logs: tuple[str, ...], form: str, output: str, limit: int, **chosen:
     filters = Filters(**chosen)
     if filters.since > filters.until:
         raise SettingsError("--since is later than --until.")
-    by_file = {os.path.realpath(log): log for log in logs or [Settings.audit_log]}
-    if output != "-" and os.path.realpath(output) in by_file:
+    if LAST_RUN in filters.runs and len(filters.runs) > 1:
+        raise SettingsError("--run last cannot be combined with another --run.")
+    form = form or _BY_EXTENSION.get(os.path.splitext(output)[1].lower(), "text")
+    files = by_file(logs)
+    if output != "-" and os.path.realpath(output) in files:
         raise SettingsError(f"--output would overwrite the log {output}.")
-    report = _read(by_file.values(), Aggregate(filters, limit))
+    rows = {"html": MAX_ROWS, "json": limit}.get(form, 0)
+    report = _read(files.values(), Aggregate(filters, limit, rows))
     _write(_FORMATS[form].render(report), output)
     if report.skipped:
         say(f"Skipped {counted(report.totals.skipped_lines, 'line')}. {_first_fault(report)}")
@@ -87,13 +98,8 @@ def command(logs: tuple[str, ...], form: str, output: str, limit: int, **chosen:
 
 def _read(logs: Iterable[str], aggregate: Aggregate) -> Report:
     for log in logs:
-        try:
-            with click.open_file(log, "rb") as stream:
-                aggregate.read("standard input" if log == "-" else log, stream)
-        except OSError as error:
-            raise SettingsError(f"{log}: {error.strerror}.") from None
-        except NotALogError as error:
-            raise SettingsError(f"{log}: {error}") from None
+        with opened_log(log) as (name, stream):
+            aggregate.read(name, stream)
     report = aggregate.report()
     if report.skipped and not report.totals.records:
         raise SettingsError(f"No line is an audit record. {_first_fault(report)}")

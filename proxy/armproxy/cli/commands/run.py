@@ -47,6 +47,7 @@ _LOOPBACK = "127.0.0.1"
     type=options.FOLDER,
     help="Use a lasting CA, which macOS and Windows can be told to trust.",
 )
+@options.switch("addresses", "Read Terraform's state at the end, for its addresses. Default: on.")
 @options.ci_report
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(program: tuple[str, ...], **flags: Any) -> None:
@@ -113,5 +114,5 @@ def _authority(configuration: Configuration, folder: Path | None) -> Authority:
     if lasting.is_new:
         ca_file = (folder / CA_FILE).resolve()
         commands = trust_commands(sys.platform, ca_file, lasting.certificate)
-        say(f"Made a new CA: {ca_file}\n{commands}".strip())
+        say(f"Made a new CA: {ca_file}\n{commands}".strip(), "warning")
     return lasting

@@ -131,7 +131,9 @@ def _publish_authority(configuration: Configuration, flags: dict[str, Any]) -> A
     names = certificate_names(settings)
     authority = from_folder(folder, names, keep_key=True, key_folder=flags["ca_key_dir"])
     if authority.is_new and had_one:
-        say(f"{folder / CA_FILE} has changed. Clients that hold a copy need the new one.")
+        say(
+            f"{folder / CA_FILE} has changed. Clients that hold a copy need the new one.", "warning"
+        )
     before = [c for name in trust.TRUST_VARIABLES for c in trust.trusted_before(name, os.environ)]
     bundle = trust.pem([*before, *trust.named_roots(settings.upstream_ca), authority.pem.strip()])
     replace_file(folder / BUNDLE_FILE, bundle, 0o644)

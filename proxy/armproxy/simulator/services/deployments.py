@@ -1,4 +1,4 @@
-"""Microsoft.Resources/deployments at every scope: validate, whatIf, PUT and exportTemplate."""
+"""Microsoft.Resources/deployments at every scope: validate, whatIf, PUT, steps and export."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -40,9 +40,13 @@ class Deployments(Simulated):
         """By resource type: what its provider objects to in validate, whatIf and the PUT."""
         self.what_if_seconds: float | None = None
         self._templates: dict[str, Mapping[str, Any]] = {}
+        self._steps: dict[str, list[dict[str, Any]]] = {}
 
     def handle(self, request: Request, below: Handler) -> Response:
         resource = request.resource
+        if request.type == f"{DEPLOYMENTS}/operations" and resource and resource.parent:
+            steps = self._steps.get(resource.parent.key)
+            return below(request) if steps is None else Response.of(200, {"value": steps})
         if not (resource and resource.name and request.type == DEPLOYMENTS):
             return below(request)
         action = (resource.action or request.method).lower()
@@ -145,12 +149,16 @@ class Deployments(Simulated):
         properties = dict(document["properties"])
         failures: list[Error] = []
         stopped: set[Instance] = set()
+        steps = self._steps[evaluator.deployment.key] = []
         try:
             properties["parameters"] = _parameters_of(evaluator)
             for instance in instances(evaluator):
                 if not stopped.isdisjoint(instance.needs):
                     stopped.add(instance)
-                elif not (reply := self._create(origin, instance)).ok:
+                    continue
+                reply = self._create(origin, instance)
+                steps.append(_step(instance, reply))
+                if not reply.ok:
                     stopped.add(instance)
                     failures.append(self._detail(instance, reply))
             if not failures and (outputs := value_at(evaluator.template, "/outputs")):
@@ -193,6 +201,13 @@ class Deployments(Simulated):
     def _act(self, path: str) -> Any:
         reply = self.azure.dispatch(Request("POST", path))
         return reply.json if reply.ok else None
+
+
+def _step(instance: Instance, reply: Response) -> dict[str, Any]:
+    target = {"id": str(instance.id), "resourceType": instance.type}
+    state = "Succeeded" if reply.ok else "Failed"
+    properties = {"provisioningOperation": "Create", "provisioningState": state}
+    return {"properties": properties | {"targetResource": target}}
 
 
 def _filled(written: Any, existing: Any) -> Any:

@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from armproxy import text_at, value_at
+from armproxy.api import text_at, value_at
 
 _FILE_NAME = "terraform.tfstate"
 
 
 @dataclass(frozen=True)
 class LocalState:
+    """A state on disk."""
+
     path: Path
 
     @property

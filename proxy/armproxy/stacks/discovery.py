@@ -1,4 +1,4 @@
-"""Finds the state that belongs to a PATCH. Everything here blocks, so call it in a thread."""
+"""Finds the state that belongs to a call or a folder. It all blocks, so call it in a thread."""
 
 import re
 import shutil
@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from armproxy_rules.graph_application.invocation import invocation_of
-from armproxy_rules.graph_application.local_state import LocalState, local_state_of
-from armproxy_rules.graph_application.sources import Source, Stack, StateCommand, StateFile
+from armproxy.stacks.invocation import invocation_of
+from armproxy.stacks.local_state import LocalState, local_state_of
+from armproxy.stacks.project import Project
+from armproxy.stacks.sources import Source, Stack, StateCommand, StateFile
 
 if TYPE_CHECKING:
     import psutil
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 # Wrappers and version managers give the real program a name such as terraform-bin or tofu_1.9.0.
 _TOOL = re.compile(r"(terraform|tofu|pulumi)(?:-bin|[-_]?v?\d[\w.-]*)?(?:\.exe)?", re.IGNORECASE)
 _PULUMI_STACK = re.compile(r"--stack(?:=|$)|-[yfjre]*s=?")
+_WORKS = {"apply", "destroy", "import", "plan", "refresh"}
 _TERRAFORM_FILES = (".terraform", "*.tf", "*.tf.json", "*.tofu")
 
 
@@ -41,19 +43,41 @@ def sender_source(command_pid: int, client_address: tuple[str, int]) -> Source |
 
 def folder_sources(folder: Path, environment: Mapping[str, str]) -> list[Source]:
     """The state of each tool that has a project in `folder` and is installed."""
-    choices = []
-    if any(any(folder.glob(pattern)) for pattern in _TERRAFORM_FILES):
-        choices.append(["tofu", "terraform"] if _uses_tofu(folder) else ["terraform", "tofu"])
-    if any(folder.glob("Pulumi.y*ml")):
-        choices.append(["pulumi"])
     sources: list[Source] = []
-    for tools in choices:
-        if tool := next((t for t in tools if shutil.which(t, path=environment.get("PATH"))), None):
-            stack = _stack(tool, [tool, "apply"], folder, environment)
-            # While a first apply runs here, the lack of a state is no sign of a wrong folder.
-            is_first = bool(stack.local and stack.local.is_in_first_apply())
-            sources.append(replace(stack, is_senders=is_first))
+    if project := folder_project(folder, environment):
+        # While a first apply runs here, the lack of a state is no sign of a wrong folder.
+        is_first = bool(project.local and project.local.is_in_first_apply())
+        sources.append(replace(project.state_as_applied(), is_senders=is_first))
+    if any(folder.glob("Pulumi.y*ml")) and shutil.which("pulumi", path=environment.get("PATH")):
+        sources.append(_stack("pulumi", ["pulumi"], folder, environment))
     return sources
+
+
+def folder_project(
+    folder: Path, environment: Mapping[str, str], flags: Sequence[str] = ()
+) -> Project | None:
+    """None unless the folder has a Terraform or OpenTofu project whose tool is installed."""
+    if any(any(folder.glob(pattern)) for pattern in _TERRAFORM_FILES):
+        for tool in ["tofu", "terraform"] if _uses_tofu(folder) else ["terraform", "tofu"]:
+            if shutil.which(tool, path=environment.get("PATH")):
+                return Project.of(tool, [tool, "apply", *flags], folder, environment)
+    return None
+
+
+def running_projects(command_pid: int) -> list[Project]:
+    """Those that the command, or a process below it, is working on now."""
+    import psutil
+
+    projects = []
+    with suppress(psutil.Error, OSError):
+        command = psutil.Process(command_pid)
+        for process in [command, *command.children(recursive=True)]:
+            with suppress(psutil.Error, OSError):
+                tool, words = _TOOL.fullmatch(Path(process.exe()).name), process.cmdline()[1:]
+                if tool and tool[1].lower() != "pulumi" and _WORKS & set(words):
+                    place = Path(process.cwd()), process.environ()
+                    projects.append(Project.of(tool[1].lower(), [process.exe(), *words], *place))
+    return projects
 
 
 def is_tool(command: Sequence[str]) -> bool:
@@ -96,31 +120,7 @@ def _stack(tool: str, words: Sequence[str], folder: Path, environment: Mapping[s
         quiet = {**environment, "PULUMI_SKIP_UPDATE_CHECK": "true"}
         label = f"`pulumi stack export` in {folder}"
         return Stack(label, (StateCommand.of(label, export, folder, quiet),))
-
-    invocation = invocation_of(arguments, environment)
-    local = local_state_of(folder, environment, invocation.state)
-    label = f"`{tool} state pull` in {folder}"
-
-    variables, inherited = invocation.variables, invocation.inherited_variables
-
-    def command(*more: str, flags: Sequence[str] = ()) -> StateCommand:
-        return StateCommand.of(label, [program, *more], folder, environment, flags)
-
-    ways: list[StateFile | StateCommand] = []
-    if invocation.plan:
-        ways.append(StateFile(folder / invocation.plan))
-        if tool == "tofu":
-            # Only OpenTofu can open a plan that it has encrypted.
-            ways.append(command("show", "-json", *variables, invocation.plan, flags=inherited))
-    if local and invocation.state:
-        label = str(local.path)
-        ways.append(StateFile(local.path))
-    else:
-        # Older versions have no flags for variables. Newer ones fail when they lack a value.
-        ways.append(command("state", "pull"))
-        if variables or inherited:
-            ways.append(command("state", "pull", *variables, flags=inherited))
-    return Stack(f"the saved plan, or {label}" if invocation.plan else label, tuple(ways), local)
+    return Project.of(tool, words, folder, environment).state_as_applied()
 
 
 def _pulumi_stacks(arguments: Sequence[str]) -> Iterator[str]:

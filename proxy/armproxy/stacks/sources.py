@@ -1,25 +1,26 @@
 """The files and commands that give a state, and how they are read."""
 
 import asyncio
+import json
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
-from armproxy import ToolFailedError
-from armproxy_rules.graph_application.local_state import LocalState
-from armproxy_rules.graph_application.ownership import Ownership
-from armproxy_rules.graph_application.states import (
-    MAX_STATE_BYTES,
-    TOO_LARGE,
-    StateError,
-    parse_state,
-)
+import msgspec
 
+from armproxy.api import ToolFailedError
+from armproxy.stacks.local_state import LocalState
+
+State = TypeVar("State")
+
+MAX_STATE_BYTES = 256 * 2**20
+_TOO_LARGE = "it is larger than 256 MiB"
 READ_SECONDS = 60
 # The first two would copy the state to a step's outputs or a log. The last is meant for `apply`.
 _DROPPED_VARIABLES = ("GITHUB_OUTPUT", "TF_LOG", "TF_CLI_ARGS")
@@ -30,12 +31,18 @@ RunTool: TypeAlias = Callable[..., Awaitable[bytes]]
 """Has the signature of `Context.run_tool`."""
 
 
+class StateError(Exception):
+    """A state could not be read. The message is safe to log."""
+
+
 class NoStateError(StateError):
     """There is none: before the first apply, or while one rewrites a local state."""
 
 
 @dataclass(frozen=True)
 class StateFile:
+    """A state, a plan or an export in a file."""
+
     path: Path
 
     @property
@@ -52,7 +59,7 @@ class StateFile:
     def content(self) -> bytes:
         try:
             if self.path.stat().st_size > MAX_STATE_BYTES:
-                raise StateError(TOO_LARGE)
+                raise StateError(_TOO_LARGE)
             with self.path.open("rb") as file:
                 return file.read(MAX_STATE_BYTES + 1)
         except OSError as error:
@@ -61,11 +68,14 @@ class StateFile:
 
 @dataclass(frozen=True)
 class StateCommand:
+    """A command that prints a state."""
+
     label: str
     """Stands for the command in messages, since its arguments can hold a secret."""
     words: tuple[str, ...] = field(repr=False)
     folder: Path | None
     environment: frozenset[tuple[str, str]] = field(repr=False)
+    seconds: float = READ_SECONDS
     local = None
 
     @classmethod
@@ -91,7 +101,7 @@ class StateCommand:
                 [program, *self.words[1:]],
                 cwd=self.folder,
                 env=environment,
-                seconds=READ_SECONDS,
+                seconds=self.seconds,
                 max_bytes=MAX_STATE_BYTES,
             )
         except ToolFailedError as error:
@@ -108,7 +118,7 @@ class Stack:
     """Each gives the same state. The next is tried when one fails."""
     local: LocalState | None = None
     is_senders: bool = False
-    """Whether it is known to be the state of the command that sent the PATCH."""
+    """Whether it is known to be the state of the command that sent the call."""
 
 
 Source: TypeAlias = StateFile | StateCommand | Stack
@@ -128,6 +138,7 @@ def split_command(command: str) -> list[str]:
 def named_sources(
     files: Sequence[str], commands: Sequence[str], environment: Mapping[str, str]
 ) -> list[Source]:
+    """Those that the user named. Raises ValueError for a command that cannot be split."""
     sources: list[Source] = [StateFile(Path(os.path.expanduser(file))) for file in files]
     for number, command in enumerate(commands, 1):
         label = f"state command {number}"
@@ -135,27 +146,42 @@ def named_sources(
     return sources
 
 
-async def read(source: Source, run_tool: RunTool) -> Ownership:
-    """Raises StateError."""
+async def read_state(source: Source, parse: Callable[[bytes], State], run_tool: RunTool) -> State:
+    """What `parse` makes of it, in a thread. Raises StateError."""
     if isinstance(source, Stack):
-        return await _read_any_way(source, run_tool)
+        return await _read_any_way(source, parse, run_tool)
     output = await source.output(run_tool)
     if not output and isinstance(source, StateCommand) and {"state", "pull"} <= set(source.words):
         raise NoStateError("it is empty")
-    return await asyncio.to_thread(parse_state, output)
+    return await asyncio.to_thread(parse, output)
 
 
-async def _read_any_way(stack: Stack, run_tool: RunTool) -> Ownership:
+async def _read_any_way(stack: Stack, parse: Callable[[bytes], State], run_tool: RunTool) -> State:
     failures = []
     for way in stack.ways:
         try:
-            return await read(way, run_tool)
+            return await read_state(way, parse, run_tool)
         except StateError as error:
             # The lack of a state is an answer, unless a saved plan that failed may hold one.
             if isinstance(error, NoStateError) and isinstance(stack.ways[0], StateCommand):
                 raise
             failures.append(str(error))
     raise StateError("; ".join(dict.fromkeys(failures)))
+
+
+@contextmanager
+def state_text(data: bytes) -> Iterator[str]:
+    """Its JSON as text. An error in decoding that becomes a StateError, which quotes no value."""
+    if len(data) > MAX_STATE_BYTES:
+        raise StateError(_TOO_LARGE)
+    if not data or data.isspace():
+        raise StateError("it is empty")
+    try:
+        yield data.decode(json.detect_encoding(data))
+    except msgspec.ValidationError:
+        raise StateError("it is JSON, but does not have the shape of a state") from None
+    except (ValueError, RecursionError):
+        raise StateError("it is not valid JSON") from None
 
 
 def _is_dropped(variable: str) -> bool:

@@ -1,0 +1,47 @@
+"""Finds and reads the state of Terraform, OpenTofu and Pulumi. These names are public."""
+
+from armproxy.stacks.discovery import (
+    backups,
+    folder_sources,
+    is_tool,
+    local_state_ahead,
+    locks,
+    sender_source,
+)
+from armproxy.stacks.import_ids import hcl_string
+from armproxy.stacks.local_state import LocalState
+from armproxy.stacks.sources import (
+    MAX_STATE_BYTES,
+    READ_SECONDS,
+    NoStateError,
+    Source,
+    Stack,
+    StateError,
+    StateFile,
+    named_sources,
+    read_state,
+    split_command,
+    state_text,
+)
+
+__all__ = [
+    "MAX_STATE_BYTES",
+    "READ_SECONDS",
+    "LocalState",
+    "NoStateError",
+    "Source",
+    "Stack",
+    "StateError",
+    "StateFile",
+    "backups",
+    "folder_sources",
+    "hcl_string",
+    "is_tool",
+    "local_state_ahead",
+    "locks",
+    "named_sources",
+    "read_state",
+    "sender_source",
+    "split_command",
+    "state_text",
+]

@@ -1,0 +1,67 @@
+"""How the providers spell a resource's ID, which is not always as ARM does."""
+
+import re
+
+from armproxy.api import ResourceId
+from armproxy.protocol.paths import path_key
+
+_DIAGNOSTIC_SETTING = "azurerm_monitor_diagnostic_setting"
+_ROLE_DEFINITION = "azurerm_role_definition"
+# Their ID also names a second resource, which only a request's body gives.
+_UNKNOWN_FORMS = (
+    "_association",
+    "azurerm_app_service_certificate_binding",
+    "azurerm_automation_job_schedule",
+    "azurerm_network_manager_deployment",
+    "azurerm_postgresql_flexible_server_virtual_endpoint",
+    "azurerm_role_management_policy",
+    "azurerm_storage_object_replication",
+)
+# Some of the providers' own clients send these in a letter case that an import refuses.
+_KEYWORDS = {word.lower(): word for word in ("subscriptions", "resourceGroups", "providers")}
+_KEY = r'(?:\[(?:\d+|"(?:[^"\\$%]|\\.|\$\$\{|%%\{|[$%](?!\{))*+")\])?'
+_ADDRESS = re.compile(rf"(?:module\.[\w-]+{_KEY}\.)*+(?P<type>[\w-]+)\.[\w-]+{_KEY}")
+
+
+def type_at(address: str) -> str | None:
+    """None unless it is one address and nothing more, and so safe to place in HCL."""
+    found = _ADDRESS.fullmatch(address) if address.isprintable() else None
+    return found["type"] if found else None
+
+
+def import_id(kind: str, resource: ResourceId, api_version: str | None) -> str | None:
+    """None where it cannot be made from the resource's own ID."""
+    if kind.endswith(_UNKNOWN_FORMS):
+        return None
+    if kind == _DIAGNOSTIC_SETTING and resource.scope:
+        return f"{_spelled(resource.scope)}|{resource.name}"
+    if kind == _ROLE_DEFINITION and resource.scope:
+        scope, own = resource.scope, _spelled(resource._replace(scope=None))
+        subscription = f"/subscriptions/{scope.subscription}" if scope.subscription else ""
+        return f"{subscription}{own}|{_spelled(scope)}"
+    version = f"?api-version={api_version}" if api_version and kind.startswith("azapi_") else ""
+    return _spelled(resource) + version
+
+
+def resource_key(kind: str, state_id: str) -> str:
+    """The `ResourceId.key` of what a state holds under this ID. A bare GUID stays one."""
+    first, _, second = state_id.partition("|")
+    if kind == _DIAGNOSTIC_SETTING:
+        return path_key(f"{first}/providers/Microsoft.Insights/diagnosticSettings/{second}")
+    if kind == _ROLE_DEFINITION:
+        return path_key(f"{second}/providers/{first.rpartition('/providers/')[2]}")
+    if kind == "azurerm_role_assignment":  # Across tenants, the tenant's ID follows.
+        return path_key(first)
+    return path_key(state_id) if state_id.startswith("/") else state_id.lower()
+
+
+def hcl_string(text: str) -> str:
+    """A literal in which nothing is evaluated."""
+    escaped = re.sub(r"([$%])\{", r"\1\1{", re.sub(r'(["\\])', r"\\\1", text))
+    return '"' + "".join(c if c.isprintable() else f"\\U{ord(c):08x}" for c in escaped) + '"'
+
+
+def _spelled(resource: ResourceId) -> str:
+    segments = resource.segments
+    segments[::2] = [_KEYWORDS.get(word.lower(), word) for word in segments[::2]]
+    return "/" + "/".join(segments)
