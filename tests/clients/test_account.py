@@ -103,7 +103,7 @@ def test_a_throttled_green_apply_has_no_failures_and_its_destroy_has_addresses(c
 
     clients.azure.intercepts.append(throttle_once)
     said = clients.proxied(*APPLY).stderr
-    assert "Azure throttled the calls 4 times (429), which cost" in said
+    assert "Azure throttled 4 calls (429), which cost" in said
     assert "fail" not in said
     told = report(clients)
     assert (told["failures"], told["totals"]["throttled"], len(told["recovered"])) == ([], 4, 4)

@@ -24,7 +24,11 @@ def path_of(number):
 def log():
     yield line("decision", 10, path=path_of(10), rule="storage-sync")
     for number in range(WRITES):
-        fields = {"status": 400, "error": {"code": "NetcfgInvalid"}} if number == 7 else {}
+        fields = (
+            {"status": 400, "error": {"code": "Invalid", "message": f"See {GROUP} now."}}
+            if number == 7
+            else {}
+        )
         fields |= {"queued_ms": 50} if number in (20, 21) else {}
         method = "PATCH" if number % 2 else "PUT"
         yield line("request", number, method=method, path=path_of(number), **fields)
@@ -80,6 +84,6 @@ def test_the_timeline_has_the_whole_run_by_address_and_can_be_filtered(page):
 
 def test_an_id_stays_on_one_line_and_the_page_in_its_window(page):
     page.set_window_size(500, 900)
-    lines = "return [...document.querySelectorAll('code')].map((c) => c.getClientRects().length)"
+    lines = "return [...document.querySelectorAll('code, .whole')].map((c) => c.getClientRects().length)"
     assert set(page.execute_script(lines)) == {1}
     assert page.execute_script("return document.documentElement.scrollWidth <= innerWidth")

@@ -170,8 +170,8 @@ def waits(totals: model.Totals) -> list[str]:
     """Each is the time during which at least one call was waiting."""
     said = []
     if totals.throttled:
-        times, cost = counted(totals.throttled, "time"), duration(totals.throttled_seconds)
-        said.append(f"Azure throttled the calls {times} (429), which cost {cost}.")
+        calls, cost = counted(totals.throttled, "call"), duration(totals.throttled_seconds)
+        said.append(f"Azure throttled {calls} (429), which cost {cost}.")
     if totals.queued_seconds:
         said.append(f"Writes waited in queues for {duration(totals.queued_seconds)}.")
     if totals.retry_wait_seconds:

@@ -1,6 +1,7 @@
 """Turns the records of one or more logs into a report, in bounded memory."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import IO
 
 from armproxy.audit import records
@@ -9,6 +10,7 @@ from armproxy.reports import account, entries, model, reading
 from armproxy.reports.bounded import Latest
 from armproxy.reports.filters import LAST_RUN, Filters
 from armproxy.reports.joiner import Joiner
+from armproxy.reports.reading import SMALL_LINE_BYTES
 from armproxy.reports.tally import Tally
 
 DEFAULT_LIMIT = 200
@@ -51,19 +53,26 @@ class Aggregate:
                 self._skipped.append(model.Skipped(name, line, fault))
 
         self.logs.append(name)
-        for record, size in reading.read(stream, skip):
-            self.add(record, size)
+        self.add_all(reading.read(stream, skip))
 
-    def add(self, record: records.AnyRecord, size: int) -> None:
-        """`size` is that of its line. A large record is cut down in place."""
-        self._records += 1
-        if size > reading.SMALL_LINE_BYTES:
-            reading.cut_down(record)
-        if self._follows_last and record.run not in self._begun:
-            self._begin_run(record)
-        if isinstance(record, CallRecord):
-            self._joiner.add(record, size)
-        elif isinstance(record, records.Address):
+    def add_all(self, sized: Iterable[tuple[records.AnyRecord, int]]) -> None:
+        """Each comes with the size of its line. A large record is cut down in place."""
+        follows_last = self._follows_last
+        for record, size in sized:
+            self._records += 1
+            if size > SMALL_LINE_BYTES:
+                reading.cut_down(record)
+            if follows_last and record.run not in self._begun:
+                self._begin_run(record)
+            if isinstance(record, CallRecord):
+                self._joiner.add(record, size)
+            else:
+                self._note(record)
+
+    def _note(
+        self, record: records.Address | records.RuleError | records.Start | records.Stop
+    ) -> None:
+        if isinstance(record, records.Address):
             self._note_address(record)
         elif not isinstance(record, records.RuleError):
             self._note_run(record)
@@ -109,10 +118,10 @@ class Aggregate:
         report = self._tally.report()
         report.logs, report.filters = self.logs, self._filters.given
         report.runs, report.skipped = list(self._runs.values()), self._skipped
-        report.rule_errors = list(map(entries.rule_error_entry, self._rule_errors.items()))
+        report.rule_errors = list(map(entries.rule_error_entry, self._rule_errors.drain()))
         report.orphans = [
             model.Orphan(one.run, one.path, one.address, one.folder)
-            for one in self._orphans.items()
+            for one in self._orphans.drain()
         ]
         totals = report.totals
         totals.records, totals.skipped_lines = self._records, self._skipped_lines

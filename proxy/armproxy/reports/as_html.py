@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from armproxy.reports import account, model, wording
 
 _STEPS = (0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200)
+_ID = re.compile(r"(?<!\S)(?=\S*?(?:/|\w-\w))\S+")
 _DAY = 86400
 _MAX_TICKS = 6
 
@@ -51,6 +53,7 @@ def was_held(call: model.Row) -> bool:
 
 def render(report: model.Report) -> Iterator[str]:
     import jinja2
+    from markupsafe import Markup, escape
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -60,6 +63,12 @@ def render(report: model.Report) -> Iterator[str]:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+
+    def unbroken(text: str) -> Markup:
+        """A browser would break a line at a hyphen inside an ID."""
+        return Markup(_ID.sub(r'<span class="whole">\g<0></span>', str(escape(text))))
+
+    environment.filters["unbroken"] = unbroken
     by_run: dict[str, list[model.Row]] = {}
     for call in report.calls:
         by_run.setdefault(call.run, []).append(call)

@@ -1,6 +1,7 @@
 """Collections that stay small however long the log is."""
 
-from operator import itemgetter
+from collections import deque
+from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from armproxy.reports import model
@@ -10,32 +11,29 @@ Item = TypeVar("Item")
 MAX_GROUPS = 1000
 OTHER = "(other)"
 _MAX_SPANS = 1000
-_TIME = itemgetter(0)
 
 
 class Latest(Generic[Item]):
     """A log grows at its end, so the last entries are the ones that a reader wants."""
 
     def __init__(self, limit: int) -> None:
-        self.left_out = 0
-        self._limit, self._room = limit, limit + limit // 8 + 100
-        self._timed: list[tuple[float, Item]] = []
+        self._limit = limit
+        self._seen = 0
+        self._timed: deque[tuple[float, Item]] = deque(maxlen=limit)
 
     def add(self, time: float, item: Item) -> None:
-        self._timed.append((time, item))
-        if len(self._timed) > self._room:
-            self._trim()
+        """A call that waited for a later try comes late, and must not push out newer ones."""
+        self._seen += 1
+        if self._seen <= self._limit or time >= self._timed[0][0]:
+            self._timed.append((time, item))
 
-    def items(self) -> list[Item]:
-        """Oldest first. `left_out` is right only after this."""
-        self._trim()
-        return [item for _, item in self._timed]
+    def drain(self) -> Iterator[Item]:
+        while self._timed:
+            yield self._timed.popleft()[1]
 
-    def _trim(self) -> None:
-        self._timed.sort(key=_TIME)
-        extra = max(len(self._timed) - self._limit, 0)
-        del self._timed[:extra]
-        self.left_out += extra
+    @property
+    def left_out(self) -> int:
+        return max(self._seen - self._limit, 0)
 
 
 class Spans:
@@ -68,6 +66,7 @@ class Spans:
 class TimeByName:
     def __init__(self) -> None:
         self._rows: dict[str, model.TimeSpent] = {}
+        """By name in lower case."""
 
     def add(self, name: str, seconds: float) -> None:
         row = self._rows.get(name.lower())

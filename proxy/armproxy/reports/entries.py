@@ -1,6 +1,7 @@
 """Turns the records that were kept into a report's entries, with all their text made harmless."""
 
 from datetime import UTC, datetime
+from sys import intern
 from typing import Any
 
 from msgspec import Struct
@@ -47,30 +48,34 @@ def overcomes_error(decision: records.Decision) -> bool:
 
 
 def bare_row(call: Call, subject: records.CallRecord, start: float, seconds: float) -> BareRow:
-    request, replied, waited, status = call.request, 0.0, 0.0, None
+    request, replied, waited, status, code, decisions = call.request, 0.0, 0.0, None, None, ""
     if request:
-        replied, status = request.duration_ms / 1000, request.status
-        waited = ((request.queued_ms or 0) + (request.retry_wait_ms or 0)) / 1000
-    if call.repeated_at and call.throttled:
-        waited += max(call.repeated_at - start - seconds, 0)
-    error = call.error if call.outcome != "succeeded" else None
-    repairs = [
-        (one.decision.rule, one.decision.decision)
-        for one in call.decisions
-        if one.decision.applied and one.decision.decision != "note"
-    ]
-    return (
-        *(start, subject.run, subject.method, subject.path, call.outcome),
-        *(seconds, replied, waited, status, error and error.code, repairs or ()),
+        replied, status = request.duration_ms, request.status
+        waited = (request.queued_ms or 0) + (request.retry_wait_ms or 0)
+    if call.outcome != "succeeded":
+        code = call.error and call.error.code
+        if call.repeated_at and call.throttled:
+            waited += max(call.repeated_at - start - seconds, 0) * 1000
+    for seen in call.decisions:
+        if seen.decision.applied and seen.decision.decision != "note":
+            decisions += f"{seen.decision.rule}: {seen.decision.decision}\n"
+    run, method, path, outcome = (
+        intern(subject.run),
+        intern(subject.method),
+        subject.path,
+        call.outcome,
     )
+    return start, run, method, path, outcome, seconds, replied, waited, status, code, decisions
 
 
 def row_entry(row: BareRow) -> model.Row:
-    start, run, method, path, outcome, *times, status, code, repairs = row
-    seconds, replied, waited = (round(max(time, 0), 3) for time in times)
-    named = [f"{rule}: {decision}" for rule, decision in dict.fromkeys(repairs)]
+    start, run, method, path, outcome, seconds, replied, waited, status, code, decisions = row
+    seconds, replied, waited = (
+        round(max(t, 0), 3) for t in (seconds, replied / 1000, waited / 1000)
+    )
+    repairs = list(dict.fromkeys(filter(None, decisions.split("\n"))))
     return model.Row(
-        moment(start), run, method, path, outcome, seconds, replied, waited, status, code, named
+        moment(start), run, method, path, outcome, seconds, replied, waited, status, code, repairs
     )
 
 

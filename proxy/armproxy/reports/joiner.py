@@ -21,6 +21,7 @@ class Joiner:
         """Calls that were handed over before their end, for want of room."""
         self._finished = finished
         self._setbacks = Setbacks(finished)
+        self._troubled = self._setbacks.last_tries
         # Calls are retired a batch at a time, which is much quicker than one by one.
         self._new: dict[str, Call] = {}
         self._old: dict[str, Call] = {}
@@ -41,8 +42,11 @@ class Joiner:
             if is_alone and record.method != "DELETE":
                 call = Call(record, [], size)
                 call.answer(record)
-                self._setbacks.note_end(call)
-                self._retire(key, call)
+                if call.outcome == "succeeded" and record.path not in self._troubled:
+                    self._finished(call)
+                else:
+                    self._setbacks.note_end(call)
+                    self._retire(key, call)
                 return
             call = call or self._renew(key, record)
             call.answer(record)

@@ -1,8 +1,9 @@
 """Reads a log one line at a time, and sets aside each line that is not a sound record."""
 
 import codecs
-from collections.abc import Callable, Iterator
-from functools import partial
+import io
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import IO, Any
 
 import msgspec
@@ -13,6 +14,7 @@ from armproxy.protocol.text import shortened
 
 MAX_LINE_BYTES = 2**20
 MAX_PATHS = 100
+_BATCH_BYTES = 2**15
 SMALL_LINE_BYTES = 4096
 """A longer line's record is cut down, so that no record in memory is large."""
 _TEXT_LIMITS = {"reason": 2000, "path": 1000, "message": 600, "quote": 600}
@@ -38,24 +40,46 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 def read(stream: IO[bytes], skip: Callable[[int, str], None]) -> Iterator[tuple[AnyRecord, int]]:
     """Each record with its size. `skip` gets the number and the fault of every other line."""
-    next_line = partial(stream.readline, MAX_LINE_BYTES + 1)
-    for number, line in enumerate(iter(next_line, b""), 1):
-        size = len(line)
-        if number == 1 and line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    return chain.from_iterable(_batches(stream, skip))
+
+
+def _batches(
+    stream: IO[bytes], skip: Callable[[int, str], None]
+) -> Iterator[Iterable[tuple[AnyRecord, int]]]:
+    """Most batches are sound throughout, and then no line costs a step in Python."""
+    count = 0
+    while chunk := stream.read(_BATCH_BYTES):
+        if not count and chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             raise NotALogError("it is not UTF-8. Save it again as UTF-8.")
-        if size > MAX_LINE_BYTES:
-            while line and not line.endswith(b"\n"):
-                line = next_line()
+        rest = b"" if chunk.endswith(b"\n") else stream.readline(MAX_LINE_BYTES + 1)
+        lines = io.BytesIO(chunk + rest).readlines()
+        while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
+            rest = stream.readline(MAX_LINE_BYTES + 1)
+        try:
+            if len(lines[-1]) > MAX_LINE_BYTES:
+                raise msgspec.DecodeError
+            batch: Iterable[tuple[AnyRecord, int]] = zip(
+                list(map(_decode, lines)), map(len, lines), strict=True
+            )
+        except _UNREADABLE:
+            batch = _one_by_one(enumerate(lines, count + 1), skip)
+        yield batch
+        count += len(lines)
+
+
+def _one_by_one(
+    lines: Iterable[tuple[int, bytes]], skip: Callable[[int, str], None]
+) -> Iterator[tuple[AnyRecord, int]]:
+    for number, whole in lines:
+        if len(whole) > MAX_LINE_BYTES:
             skip(number, "longer than 1 MiB")
             continue
-        line = line.removeprefix(codecs.BOM_UTF8)
+        line = whole.removeprefix(codecs.BOM_UTF8)
         try:
-            record = _decode(line)
+            yield _decode(line), len(whole)
         except _UNREADABLE as error:
             if line.strip():
                 skip(number, _fault(line, error))
-            continue
-        yield record, size
 
 
 def _fault(line: bytes, error: Exception) -> str:

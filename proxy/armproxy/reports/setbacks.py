@@ -15,12 +15,12 @@ class Setbacks:
         self.held: OrderedDict[str, Call] = OrderedDict()
         self._finished = finished
         self._held_bytes = 0
-        self._last_tries: dict[str, dict[Hashable, Call]] = {}
+        self.last_tries: dict[str, dict[Hashable, Call]] = {}
         """By path, which rules out most calls at once."""
 
     def note_end(self, call: Call) -> None:
         """Call it in the log's order, as soon as a call has an outcome."""
-        on_path = self._last_tries.get(call.first.path)
+        on_path = self.last_tries.get(call.first.path)
         has_worked = call.outcome in WORKED
         if call.tries or not call.request or (has_worked and not on_path):
             return
@@ -36,7 +36,7 @@ class Setbacks:
                 call.tries, earlier.is_superseded = tries, _adds_nothing(earlier, call)
         if not has_worked:
             call.tries = call.tries or Tries(start, 1)
-            self._last_tries.setdefault(call.first.path, {})[identity] = call
+            self.last_tries.setdefault(call.first.path, {})[identity] = call
 
     def hold(self, key: str, call: Call) -> None:
         if key in self.held:
@@ -63,11 +63,11 @@ class Setbacks:
         self._finished(call)
 
     def _forget(self, call: Call) -> None:
-        on_path, identity = self._last_tries.get(call.first.path, {}), _identity(call)
+        on_path, identity = self.last_tries.get(call.first.path, {}), _identity(call)
         if on_path.get(identity) is call:
             del on_path[identity]
             if not on_path:
-                del self._last_tries[call.first.path]
+                del self.last_tries[call.first.path]
 
 
 def _identity(call: Call) -> Hashable:

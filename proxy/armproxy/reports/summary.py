@@ -22,12 +22,12 @@ class Summary:
     def __call__(self, record: records.AnyRecord, size: int) -> None:
         if said := _announcement(record):
             self._say(said[1], said[0], exchange=getattr(record, "exchange", None) or None)
-        self._aggregate.add(record, size)
+        self._aggregate.add_all([(record, size)])
 
     def report(self, stop: records.Stop | None = None) -> model.Report:
         """`stop` is not in the log yet, since its totals come from the report."""
         if stop:
-            self._aggregate.add(stop, 0)
+            self._aggregate.add_all([(stop, 0)])
         return self._aggregate.report()
 
 

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections import Counter
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -16,6 +16,7 @@ from armproxy.reports.setbacks import WORKED
 _SLOWEST = 10
 _TYPES_SHOWN = 15
 _DECISIONS_KEPT = 8
+_START = attrgetter("start")
 _HOLDS = ("queue", "retry")
 
 _Decided = tuple[Repeated, tuple[str, str], model.Outcome]
@@ -26,7 +27,7 @@ class Tally:
         self.totals = model.Totals()
         self._filters = filters
         self._start, self._end = math.inf, -math.inf
-        self._by_rule: Counter[tuple[str, str, bool]] = Counter()
+        self._by_rule: dict[tuple[str, str, bool], int] = {}
         self._by_type, self._held = TimeByName(), TimeByName()
         self._throttled, self._queued, self._paused = Spans(), Spans(), Spans()
         self._slowest: list[tuple[float, int, Call]] = []
@@ -42,9 +43,9 @@ class Tally:
         request = call.request
         subject = call.operation or request or call.first
         start, seconds = call.span()
-        outcome, filters, totals = call.outcome, self._filters, self.totals
+        end, outcome, filters, totals = start + seconds, call.outcome, self._filters, self.totals
         if filters.given and not (
-            filters.covers(subject.run, start, start + seconds)
+            filters.covers(subject.run, start, end)
             and (not filters.outcomes or outcome in filters.outcomes)
             and (not filters.rules or any(s.decision.rule in filters.rules for s in call.decisions))
             and filters.covers_path(subject.path)
@@ -54,34 +55,34 @@ class Tally:
         totals.outcomes[outcome] = totals.outcomes.get(outcome, 0) + 1
         if start < self._start:
             self._start = start
-        if start + seconds > self._end:
-            self._end = start + seconds
+        if end > self._end:
+            self._end = end
         self._by_type.add(_kind_of(subject.path), seconds)
-        held = call.decisions and self._count_decisions(call, subject, start)
+        held = call.decisions and self._count_decisions(call, subject, end)
         if call.operation:
             totals.operations += 1
             ended = call.operation.outcome
             totals.operation_outcomes[ended] = totals.operation_outcomes.get(ended, 0) + 1
         if call.operation or held:
-            self._timeline.add(start, call)
+            self._timeline.add(end, call)
         if outcome not in WORKED:
-            self._count_setback(call, start, seconds)
+            self._count_setback(call, end)
         if request and (call.throttled or request.queued_ms or request.retry_wait_ms):
             self._count_waits(call, request, start)
         if self._rows:
-            self._rows.add(start, entries.bare_row(call, subject, start, seconds))
+            self._rows.add(end, entries.bare_row(call, subject, start, seconds))
         if len(self._slowest) < _SLOWEST:
             heapq.heappush(self._slowest, (seconds, totals.calls, call))
         elif seconds > self._slowest[0][0]:
             heapq.heapreplace(self._slowest, (seconds, totals.calls, call))
 
-    def _count_setback(self, call: Call, start: float, seconds: float) -> None:
+    def _count_setback(self, call: Call, end: float) -> None:
         if call.is_superseded:
             return
         if call.outcome == "recovered":
-            self._recovered.add(start, call)
+            self._recovered.add(end, call)
             return
-        self._failures.add(start + seconds, call)
+        self._failures.add(end, call)
         caller = call.request.object_id if call.request else None
         for denial in entries.denials_of(call):
             key = denial.action.lower(), (denial.scope or "").lower(), caller
@@ -104,7 +105,7 @@ class Tally:
         if request.retry_wait_ms:
             self._paused.add(replied - request.retry_wait_ms / 1000, replied)
 
-    def _count_decisions(self, call: Call, subject: CallRecord, start: float) -> bool:
+    def _count_decisions(self, call: Call, subject: CallRecord, end: float) -> bool:
         """Whether a rule made the call wait."""
         totals, wanted = self.totals, self._filters.rules
         holders, was_rescued = set(), False
@@ -115,24 +116,24 @@ class Tally:
             key = (record.rule, record.decision, record.applied)
             if key not in self._by_rule and len(self._by_rule) >= MAX_GROUPS:
                 key = (OTHER, OTHER, record.applied)
-            self._by_rule[key] += seen.times
+            self._by_rule[key] = self._by_rule.get(key, 0) + seen.times
             kept = (seen, (subject.method, subject.path), call.outcome)
             if record.decision == "note":
                 totals.notes += seen.times
-                self._notes.add(start, kept)
+                self._notes.add(end, kept)
                 continue
-            self._changes.add(start, kept)
+            self._changes.add(end, kept)
             if not record.applied:
                 totals.changes_not_applied += seen.times
                 continue
             totals.changes += seen.times
-            was_rescued = was_rescued or entries.overcomes_error(record)
+            was_rescued |= entries.overcomes_error(record)
             if record.decision in _HOLDS:
                 holders.add(record.rule)
         for rule in holders:
             self._held.add(rule, max(call.request.duration_ms, 0) / 1000 if call.request else 0)
         if was_rescued and call.outcome == "succeeded":
-            self._recovered.add(start, call)
+            self._recovered.add(end, call)
         # The call itself may be kept, and its notes come last.
         del call.decisions[:-_DECISIONS_KEPT]
         if call.size > reading.SMALL_LINE_BYTES:
@@ -146,11 +147,11 @@ class Tally:
         totals.queued_seconds = self._queued.seconds()
         totals.retry_wait_seconds = self._paused.seconds()
         changes, notes = (
-            sorted((entries.decision_entry(*one) for one in kept.items()), key=lambda d: d.time)
+            sorted((entries.decision_entry(*one) for one in kept.drain()), key=lambda d: d.time)
             for kept in (self._changes, self._notes)
         )
         failures, recovered, timeline = (
-            sorted(map(entries.call_entry, kept.items()), key=lambda call: call.start)
+            sorted(map(entries.call_entry, kept.drain()), key=_START)
             for kept in (self._failures, self._recovered, self._timeline)
         )
         return model.Report(
@@ -167,7 +168,9 @@ class Tally:
             time_held_by_rule=self._held.longest_first(),
             slowest=[entries.call_entry(one[2]) for one in sorted(self._slowest, reverse=True)],
             timeline=timeline,
-            calls=list(map(entries.row_entry, self._rows.items())) if self._rows else [],
+            calls=sorted(
+                map(entries.row_entry, self._rows.drain() if self._rows else ()), key=_START
+            ),
             left_out={
                 "changes": self._changes.left_out,
                 "notes": self._notes.left_out,
@@ -188,7 +191,8 @@ def _kind_of(path: str) -> str:
         _, providers, tail = path.lower().rpartition("/providers/")
     segments = tail.strip("/").split("/")
     if providers:
-        return "/".join(segments[:1] + segments[1::2])
+        del segments[2::2]
+        return "/".join(segments)
     if segments[0] in ("v1.0", "beta"):
         return "graph/" + "/".join(segment.partition("(")[0] for segment in segments[1::2])
     return "/".join(segments[::2])
