@@ -84,6 +84,7 @@ def test_the_timeline_has_the_whole_run_by_address_and_can_be_filtered(page):
 
 def test_an_id_stays_on_one_line_and_the_page_in_its_window(page):
     page.set_window_size(500, 900)
-    lines = "return [...document.querySelectorAll('code, .whole')].map((c) => c.getClientRects().length)"
+    lines = """return [...document.querySelectorAll("code, .whole")]
+        .map((id) => id.getClientRects().length)"""
     assert set(page.execute_script(lines)) == {1}
     assert page.execute_script("return document.documentElement.scrollWidth <= innerWidth")

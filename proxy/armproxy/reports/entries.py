@@ -48,7 +48,8 @@ def overcomes_error(decision: records.Decision) -> bool:
 
 
 def bare_row(call: Call, subject: records.CallRecord, start: float, seconds: float) -> BareRow:
-    request, replied, waited, status, code, decisions = call.request, 0.0, 0.0, None, None, ""
+    request, replied, waited, status, code = call.request, 0.0, 0.0, None, None
+    decisions: tuple[str, ...] = ()
     if request:
         replied, status = request.duration_ms, request.status
         waited = (request.queued_ms or 0) + (request.retry_wait_ms or 0)
@@ -58,7 +59,7 @@ def bare_row(call: Call, subject: records.CallRecord, start: float, seconds: flo
             waited += max(call.repeated_at - start - seconds, 0) * 1000
     for seen in call.decisions:
         if seen.decision.applied and seen.decision.decision != "note":
-            decisions += f"{seen.decision.rule}: {seen.decision.decision}\n"
+            decisions += (intern(f"{seen.decision.rule}: {seen.decision.decision}"),)
     run, method, path, outcome = (
         intern(subject.run),
         intern(subject.method),
@@ -73,7 +74,7 @@ def row_entry(row: BareRow) -> model.Row:
     seconds, replied, waited = (
         round(max(t, 0), 3) for t in (seconds, replied / 1000, waited / 1000)
     )
-    repairs = list(dict.fromkeys(filter(None, decisions.split("\n"))))
+    repairs = list(dict.fromkeys(decisions))
     return model.Row(
         moment(start), run, method, path, outcome, seconds, replied, waited, status, code, repairs
     )
