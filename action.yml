@@ -14,7 +14,13 @@ inputs:
   mode:
     description: "enforce, or observe, which only records what the rules would do. Default: enforce."
   config:
-    description: "The settings file. Default: armproxy.toml, if it is there."
+    description: "The settings file. Default: the nearest armproxy.toml in the repository."
+  read-only:
+    description: true refuses every call that could change something.
+  protect:
+    description: Resource IDs and Graph objects that no call may delete, one a line.
+  observe:
+    description: The IDs of rules that only record what they would do.
   audit-log:
     description: "Default: armproxy-audit.jsonl."
   state:

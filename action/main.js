@@ -10,6 +10,9 @@ const { Failure, assign, command, execute, input, step } = require("./runner.js"
 const SETTINGS = [
   "mode",
   "config",
+  "read-only",
+  "protect",
+  "observe",
   "audit-log",
   "state",
   "state-command",

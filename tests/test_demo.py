@@ -1,7 +1,7 @@
 import pytest
 
+from armproxy.config.catalog import Catalog
 from armproxy.demo import all_scenes, play
-from armproxy.testing import default_rules
 
 
 @pytest.mark.parametrize("scene", all_scenes(), ids=lambda scene: scene.title)
@@ -12,4 +12,4 @@ async def test_a_scene_fails_without_the_proxy_and_its_rule_mends_it(scene):
 
 
 def test_every_built_in_rule_has_a_scene():
-    assert {scene.rule for scene in all_scenes()} == {rule.id for rule in default_rules()}
+    assert {scene.rule for scene in all_scenes()} == Catalog.installed().classes.keys()

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Coroutine
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -31,7 +31,7 @@ from armproxy.reports.model import Report
 from armproxy.reports.wording import counted
 from armproxy.tls import certificates, trust
 from armproxy.tls.authority import Authority
-from armproxy.transport import limits
+from armproxy.transport import limits, nesting
 from armproxy.transport.access import Access
 from armproxy.transport.connections import Connections
 from armproxy.transport.dialer import Dialer
@@ -117,6 +117,9 @@ class Proxy:
         """Needs a running loop. Raises SettingsError."""
         self.settings = settings = configuration.settings
         self.dialer = Dialer(settings.upstream_proxy, settings.upstream_ca, os.environ)
+        self.dialer.nesting = nesting.Nesting(configuration.enforced, partial(say, level="warning"))
+        if way_out := self.dialer.proxy_for(CLOUDS[settings.cloud].arm, 443):
+            self.dialer.nesting.read_variable(os.environ.get(nesting.VARIABLE, ""), str(way_out))
         self.tls = certificates.server_context(authority.server)
         self._configuration = configuration
         self._say = say
@@ -137,7 +140,7 @@ class Proxy:
             clock,
             say,
             run=run,
-            observing=settings.mode == "observe",
+            observing=configuration.observing,
             require_audit=settings.require_audit,
             own_token=credential.token_for if credential else None,
             verbose=verbose,
@@ -152,7 +155,7 @@ class Proxy:
             access,
             say,
         )
-        self._sweeper: asyncio.Task[None] | None = None
+        self._chores: list[asyncio.Task[None]] = []
         # The default handler prints the exception's text, which can quote a request.
         asyncio.get_running_loop().set_exception_handler(
             lambda _, details: self._report_bug(details.get("exception"))
@@ -184,6 +187,7 @@ class Proxy:
             version=version("armproxy"),
             mode=self.settings.mode,
             rules=tuple(rule.id for rule in self.engine.index.rules),
+            observing=tuple(sorted(self.engine.index.observed)),
             settings_hash=self.settings.digest,
             ci_run=fields.ci_run(),
             commit=fields.commit(),
@@ -193,7 +197,8 @@ class Proxy:
             self.engine.hooks.failed(rule_id, error)
         for finding in self.engine.start_findings():
             self._say(finding.text, "warning")
-        self._sweeper = asyncio.create_task(self.engine.follower.sweep_forever())
+        chores = self.engine.follower.sweep_forever(), self.engine.usage.flush_forever()
+        self._chores += map(asyncio.create_task, chores)
         asyncio.get_running_loop().call_soon(lambda: (self.gateway, self._upstream))
 
     def claim_file_handles(self) -> None:
@@ -220,11 +225,12 @@ class Proxy:
                 operations = counted(count, "open operation")
                 self._say(f"Following {operations} for up to {self.settings.follow:g} s.")
             await self.engine.follower.finish(self.settings.follow)
+            await self.engine.usage.finish()
 
         hurry = hurry or asyncio.Event()
         await _unless(hurry, wind_down())
-        if self._sweeper:
-            self._sweeper.cancel()
+        for chore in self._chores:
+            chore.cancel()
         await self.listeners.drain(0)
         await self.engine.close()
         self._upstream.close()
@@ -241,6 +247,7 @@ class Proxy:
             "operations": report.totals.operation_outcomes,
             "rule_errors": report.totals.rule_errors,
         }
+        stop.usage = self.engine.usage.take()
         self.audit.post(stop)
         await self.audit.flush(_FLUSH_TIME)
         self._sink.close()

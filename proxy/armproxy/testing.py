@@ -165,6 +165,7 @@ class Harness:
         """Stop as `run` does when its command exits, and give what the rules add to the summary."""
         self.engine.run.exit_code = exit_code
         await self.engine.follower.finish(0)
+        await self.engine.usage.finish()
         await self.engine.close()
         return self.engine.summary_findings()
 

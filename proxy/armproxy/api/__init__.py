@@ -23,7 +23,7 @@ from armproxy.api.decisions import (
 )
 from armproxy.api.match import Match
 from armproxy.api.memory import Memory
-from armproxy.api.rule import Rule
+from armproxy.api.rule import Guard, Rule
 from armproxy.api.tools import run_tool
 from armproxy.protocol.callers import Caller
 from armproxy.protocol.clouds import Service
@@ -46,6 +46,7 @@ __all__ = [
     "Decisions",
     "Finding",
     "GraphPath",
+    "Guard",
     "Headers",
     "LookupFailedError",
     "Match",

@@ -81,7 +81,7 @@ class RunContext(Protocol):
 
     @property
     def observing(self) -> bool:
-        """Whether decisions are only recorded."""
+        """Whether this rule's decisions are only recorded."""
 
     @property
     def shared_memory(self) -> Memory:

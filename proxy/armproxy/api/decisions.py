@@ -72,7 +72,7 @@ class Queue:
 
 @dataclass(frozen=True)
 class Refuse:
-    """Answer 400 in Azure's error shape."""
+    """Answer in Azure's error shape: 400, or 403 when a Guard stops a write."""
 
     reason: str
     _: KW_ONLY

@@ -1,10 +1,10 @@
 """Which calls a rule wants to see."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from propcache.api import cached_property
 
@@ -15,6 +15,7 @@ _SETS: tuple[tuple[str, Callable[[Any], Any]], ...] = (
     ("methods", str.upper),
     ("types", str.lower),
     ("body_contains", str.lower),
+    ("headers", str.lower),
     ("error_codes", str.lower),
     ("statuses", int),
 )
@@ -39,6 +40,10 @@ class Match:
     """Both ends are included. `2023-01-01` as either end covers `2023-01-01-preview`."""
     body_contains: Collection[str] = ()
     """One of these words stands in the request's body. The test needs no parsing."""
+    headers: Collection[str] = ()
+    """The request has one of these headers."""
+    exclude: "Match | Sequence[Match]" = ()
+    """No request that one of these matches. They can have no condition on the response."""
     statuses: Collection[int] = ()
     error_codes: Collection[str] = ()
     """One of these codes stands in the error, at any depth."""
@@ -65,6 +70,10 @@ class Match:
                 settle(name, str(getattr(self, name)))
         if self.service is not None:
             settle("service", Service(str(self.service).lower()))
+        exclusions = self.exclude if isinstance(self.exclude, list | tuple) else [self.exclude]
+        if not all(isinstance(one, Match) and not one.needs_response for one in exclusions):
+            raise TypeError("Match: exclude must be matches with no condition on the response")
+        settle("exclude", tuple(exclusions))
 
     @cached_property
     def needs_response(self) -> bool:
@@ -94,6 +103,10 @@ class Match:
                 return False
             if version[: len(last)] > last:
                 return False
+        if self.headers and not any(map(request.headers.__contains__, self.headers)):
+            return False
+        if self.exclude and self._excludes(request):
+            return False
         if self.body_contains:
             body = request.lowered
             # An escape such as \u0041 can spell any word.
@@ -101,6 +114,13 @@ class Match:
                 b"\\" in body and b"\\u00" in body
             )
         return True
+
+    def _excludes(self, request: Request) -> bool:
+        return any(
+            one.covers(request.service, request.method, request.type)
+            and one.accepts_request(request)
+            for one in cast(Sequence[Match], self.exclude)
+        )
 
     def accepts_status(self, status: int, *, poll: bool) -> bool:
         """`poll` says that a 2xx can report a failure, as one about a write can."""

@@ -36,6 +36,8 @@ class Rule:
     """Settings that a file which was merely found may not set, such as a command to run."""
     memory_name: str | None = None
     """Rules that give the same name share their memory."""
+    observes_only: bool = False
+    """Its decisions are only recorded, while other rules enforce. Its `mode` setting sets this."""
 
     def __init__(self, settings: Any = None) -> None:
         self.settings: Any = self.settings_type() if settings is None else settings
@@ -70,3 +72,21 @@ class Rule:
     def on_summary(self, run: Run, *_: Any, **__: Any) -> Sequence[Finding]:
         """What to say when the proxy stops. Add a parameter `context` to get a RunContext."""
         return ()
+
+
+class Guard(Rule):
+    """A rule that stops calls, and that no other rule can get round.
+
+    Its `on_arrival` runs before every other rule's and may return Refuse. Its `on_request` runs
+    after every other rule's, on the request as it will be sent, and may return only Refuse and
+    Note. A write that it refuses gets 403.
+    """
+
+    protective = True
+    code: str = "ArmproxyRefused"
+    """The error code with which a call is refused when the guard itself fails."""
+
+    @property
+    def label(self) -> str:
+        """How the first line of a run names it."""
+        return self.id

@@ -43,6 +43,19 @@ class Edit(Struct, omit_defaults=True, gc=False):
     """As JSON, where the rule declared it safe."""
 
 
+GRAPH_USE = "Graph "
+"""Starts the action of a Graph call, which is then its method and collection."""
+UNREAD_DEPLOYMENT = "(unread deployment)"
+UNREAD_PREVIEW = "(unread preview)"
+
+
+class Use(Struct, gc=False):
+    action: str
+    scope: str
+    caller: str | None = None
+    calls: Count = 1
+
+
 class Record(Struct, tag_field="event", kw_only=True, gc=False):
     v: Literal[1]
     time: Annotated[datetime, Meta(tz=True)]
@@ -53,6 +66,8 @@ class Start(Record, tag="start", kw_only=True):
     version: str | None = None
     mode: str | None = None
     rules: tuple[str, ...] = ()
+    observing: tuple[str, ...] = ()
+    """Those of `rules` whose decisions are only recorded."""
     settings_hash: str | None = None
     ci_run: str | Absent = UNSET
     commit: str | Absent = UNSET
@@ -61,6 +76,12 @@ class Start(Record, tag="start", kw_only=True):
 class Stop(Record, tag="stop", kw_only=True):
     totals: dict[str, Any] = {}
     exit_code: int | None = None
+    usage: tuple[Use, ...] | UnsetType = UNSET
+    """What no `usage` record has had."""
+
+
+class Usage(Record, tag="usage", kw_only=True):
+    usage: tuple[Use, ...]
 
 
 class RuleError(Record, tag="rule_error", kw_only=True):
@@ -143,4 +164,4 @@ class Operation(Ending, tag="operation", kw_only=True):
     polls: int = 0
 
 
-AnyRecord = Start | Stop | RuleError | Address | Write | Decision | Request | Operation
+AnyRecord = Start | Stop | Usage | RuleError | Address | Write | Decision | Request | Operation

@@ -42,6 +42,17 @@ class _Lines(click.types.StringParamType):
     envvar_list_splitter = "\n"
 
 
+class _Additions(click.Option):
+    """Its flags add to its variable, which has one value a line, and do not replace it."""
+
+    def consume_value(
+        self, ctx: click.Context, opts: Mapping[str, Any]
+    ) -> tuple[Any, click.core.ParameterSource]:
+        lines = (self.resolve_envvar_value(ctx) or "").splitlines()
+        values = [*filter(str.strip, lines), *opts.get(str(self.name), ())]
+        return values, click.core.ParameterSource.COMMANDLINE
+
+
 endpoint_names = option(
     "--endpoint-name",
     "endpoint_names",
@@ -62,7 +73,7 @@ rule_options = _together(
         "config_file",
         type=click.Path(path_type=Path),
         metavar="FILE",
-        help="The settings file. Default: armproxy.toml, if it is there.",
+        help="The settings file. Default: the nearest armproxy.toml in this repository.",
     ),
     option(
         "--rule-file",
@@ -71,6 +82,21 @@ rule_options = _together(
         type=_Lines(),
         metavar="FILE",
         help="A Python file with rules of your own. Repeatable.",
+    ),
+    switch("read-only", "Refuse every call that could change something."),
+    option(
+        "--protect",
+        cls=_Additions,
+        multiple=True,
+        metavar="PATTERN",
+        help="Refuse calls that would delete this resource ID or Graph object. "
+        "* stands for any text. Repeatable.",
+    ),
+    option(
+        "--observe",
+        multiple=True,
+        metavar="ID",
+        help="Only record what this rule would do, while the others enforce. Repeatable.",
     ),
 )
 

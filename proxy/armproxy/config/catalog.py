@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 from armproxy.api import Rule
 from armproxy.config.conversion import convert
@@ -20,6 +20,17 @@ ENTRY_POINT_GROUP = "armproxy.rules"
 _RULE_ID = re.compile(r"[a-z0-9]+(?:[-_.][a-z0-9]+)*")
 # The engine records under the first, and the others are commands of `armproxy rules`.
 _RESERVED_IDS = ("engine", "schema", "show", "try")
+# The first release left these free, so a user's rule of such a name takes the built-in's place.
+_LATER_IDS = ("child-loss", "protect", "read-only")
+
+
+@dataclass(frozen=True)
+class Switches:
+    """The keys that every `[rules.ID]` has."""
+
+    enabled: bool | None = None
+    mode: Literal["enforce", "observe"] | None = None
+    """This rule's own mode. Without it, the run's mode holds."""
 
 
 @dataclass
@@ -43,7 +54,10 @@ class Catalog:
 
     def add(self, kind: type[Rule], origin: str) -> None:
         _check_shape(kind, origin)
-        if self.classes.setdefault(kind.id, kind) is not kind:
+        known = self.classes.setdefault(kind.id, kind)
+        if kind.id in _LATER_IDS and is_built_in(known) != is_built_in(kind):
+            self.classes[kind.id] = known if is_built_in(kind) else kind
+        elif known is not kind:
             raise SettingsError(f"{origin}: another rule already has the ID {kind.id!r}.")
 
     def add_file(self, path: Path) -> None:
@@ -60,24 +74,38 @@ class Catalog:
         for kind in named:
             self.add(kind, str(path))
 
-    def build(self, tables: Mapping[str, Mapping[str, Any]], source: str) -> list[Rule]:
-        """The enabled rules. The settings of disabled ones are checked too."""
+    def build(
+        self,
+        tables: Mapping[str, Mapping[str, Any]],
+        source: str,
+        mode: str = "enforce",
+        fixed_modes: Mapping[str, str] | None = None,
+    ) -> list[Rule]:
+        """The enabled rules. The settings of disabled ones are checked too.
+
+        A rule's own `mode` outranks the run's, and `fixed_modes` outranks both.
+        """
         for rule_id in sorted(tables.keys() - self.classes.keys() - self.broken.keys()):
             raise unknown("rule", rule_id, self.classes, f"{source}: rules")
         rules = []
         for rule_id, kind in self.classes.items():
             table, key = dict(tables.get(rule_id, {})), f"rules.{rule_id}"
-            enabled = table.pop("enabled", kind.enabled_by_default)
-            if not isinstance(enabled, bool):
-                raise SettingsError(f"{source}: {key}.enabled: Expected true or false.")
-            valid = {"enabled", *setting_names(kind)}
+            own = {name: table.pop(name) for name in switch_names(kind) if name in table}
+            switches = convert(own, Switches, source, key)
+            enabled = kind.enabled_by_default if switches.enabled is None else switches.enabled
+            valid = {*switch_names(kind), *setting_names(kind)}
             for name in table.keys() - valid:
                 raise unknown("key", name, valid, f"{source}: {key}")
             settings = convert(table, kind.settings_type, source, key)
+            if not enabled:
+                continue
             try:
-                rules += [kind(settings)] if enabled else []
+                rules.append(rule := kind(settings))
             except Exception as error:
                 raise SettingsError(f"{source}: {key}: {error}") from None
+            own_mode = (fixed_modes or {}).get(rule_id) or switches.mode
+            if own_mode or mode == "observe":
+                rule.observes_only = (own_mode or mode) == "observe"
         for rule in rules:
             check_shape(rule, source)
         return rules
@@ -104,8 +132,17 @@ def _run_file(path: Path) -> ModuleType:
     return module
 
 
+def is_built_in(kind: type[Rule]) -> bool:
+    return kind.__module__.startswith("armproxy_rules.")
+
+
 def setting_names(kind: type[Rule]) -> Iterable[str]:
     return (setting.name for setting in dataclasses.fields(kind.settings_type))
+
+
+def switch_names(kind: type[Rule]) -> list[str]:
+    """A rule that has a setting named `mode` keeps it."""
+    return ["enabled"] if "mode" in setting_names(kind) else ["enabled", "mode"]
 
 
 def _check_shape(kind: Any, origin: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import inspect as types
 
 from armproxy.api import Rule
-from armproxy.config.catalog import Catalog
+from armproxy.config.catalog import Catalog, Switches
 from armproxy.config.settings import TRUSTED_KEYS, Settings
 from armproxy.toml_rules.actions import CustomRule
 
@@ -33,10 +33,11 @@ def settings_schema(catalog: Catalog) -> Schema:
 
 def _rule(kind: type[Rule]) -> Schema:
     schema = _table(kind.settings_type, tuple(kind.trusted_settings))
-    enabled = {"type": "boolean", "default": kind.enabled_by_default}
+    switches = _table(Switches)["properties"]
+    switches["enabled"]["default"] = kind.enabled_by_default
     return schema | {
         "description": (kind.__doc__ or "").strip().partition("\n")[0],
-        "properties": {"enabled": enabled, **schema["properties"]},
+        "properties": switches | schema["properties"],
     }
 
 

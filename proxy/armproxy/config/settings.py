@@ -65,6 +65,10 @@ class Settings:
     """Rules of your own that need no Python."""
     addresses: bool = True
     """With run, read Terraform's state at the end, and log the address of each write."""
+    read_only: bool = False
+    """Refuse every call that could change something."""
+    protect: tuple[str, ...] = ()
+    """Resource IDs and Graph objects that no call may delete. * stands for any text."""
 
     @property
     def hosts(self) -> Hosts:

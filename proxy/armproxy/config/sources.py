@@ -11,16 +11,17 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-from armproxy.api import Rule
+from armproxy.api import Guard, Rule
+from armproxy.config import switches
 from armproxy.config.catalog import Catalog
 from armproxy.config.conversion import convert
+from armproxy.config.finding import found_file
 from armproxy.config.settings import TRUSTED_KEYS, Settings
 from armproxy.errors import SettingsError
 from armproxy.toml_rules.actions import compile_rule
 from armproxy.toml_rules.checks import needs_trust, problems
 from armproxy.toml_rules.table import RuleTable
 
-DEFAULT_FILE = Path("armproxy.toml")
 MAX_FILE_BYTES = 2**20
 _LOG_SUFFIXES = (".jsonl", ".log")
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
@@ -34,6 +35,23 @@ class Configuration:
     """The enabled ones."""
     file: Path | None
 
+    @property
+    def guards(self) -> list[Guard]:
+        guards = (rule for rule in self.rules if isinstance(rule, Guard) and rule.protective)
+        return sorted(guards, key=lambda guard: (guard.priority, guard.id))
+
+    @property
+    def enforced(self) -> list[str]:
+        """The guards that are enforced, and a word for all other rules if any of them is."""
+        named = [guard.id for guard in self.guards if not guard.observes_only]
+        repairs = any(not (rule.observes_only or rule.id in named) for rule in self.rules)
+        return named + ["repairs"] * repairs
+
+    @property
+    def observing(self) -> bool:
+        """Whether no rule at all enforces."""
+        return self.settings.mode == "observe" and all(rule.observes_only for rule in self.rules)
+
 
 def load(
     named_file: Path | None = None,
@@ -41,21 +59,21 @@ def load(
     rule_overrides: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Configuration:
     """Read the file, then apply what flags and variables gave. Raises SettingsError."""
-    file = named_file or (DEFAULT_FILE if DEFAULT_FILE.is_file() else None)
+    file = named_file or found_file()
     source = str(file or "settings")
     table = _read(file) if file else {}
     settings = convert(table, Settings, source)
     if any("\0" in path for path in (settings.audit_log, *settings.rule_files)):
         raise SettingsError(f"{source}: a path holds a NUL character.")
-    if named_file:
-        settings = _anchored(settings, table, named_file.parent)
-    else:
+    if not named_file:
         _refuse_untrusted(source, [key for key in TRUSTED_KEYS if key in table])
+    folder = file.parent if file else Path()
+    from_file = _anchored(settings, table, folder) if named_file or folder.parts else settings
     names = {setting.name for setting in fields(Settings)}
-    given = {k: v for k, v in (overrides or {}).items() if k in names and v not in (None, ())}
-    settings = replace(settings, **given)
+    given = {k: v for k, v in (overrides or {}).items() if v not in (None, ())}
+    settings = replace(from_file, **{name: given[name] for name in names & given.keys()})
     if not named_file and "audit_log" not in given and table.keys() & {"audit_log", "custom_rule"}:
-        _check_found_log(settings.audit_log, source)
+        _check_found_log(settings.audit_log, folder, source)
     if "audit_log" not in given.keys() | table.keys() and os.path.islink(settings.audit_log):
         raise SettingsError(
             f"{settings.audit_log} is a link, which a checkout can point at any file. "
@@ -78,8 +96,12 @@ def load(
     tables = dict(settings.rules)
     for rule_id, values in (rule_overrides or {}).items():
         tables[rule_id] = {**tables.get(rule_id, {}), **values}
-    settings = replace(settings, rules=tables)
-    return Configuration(settings, catalog, catalog.build(tables, source), file)
+    tables = switches.with_guards(tables, catalog, from_file, given, source)
+    for custom in settings.custom_rule:
+        if custom.mode:
+            tables[custom.id] = {"mode": custom.mode} | tables.get(custom.id, {})
+    rules = catalog.build(tables, source, settings.mode, switches.fixed_modes(catalog, given))
+    return Configuration(replace(settings, rules=tables), catalog, rules, file)
 
 
 def _is_address(text: str) -> bool:
@@ -102,12 +124,12 @@ def _add_custom_rules(
         catalog.add(compile_rule(table, trusted=trusted), f"{source}: {place}.id")
 
 
-def _check_found_log(audit_log: str, source: str) -> None:
+def _check_found_log(audit_log: str, folder: Path, source: str) -> None:
     """A found file chooses text that is logged, which must not end up in a script or a profile."""
     path = Path(os.path.realpath(audit_log))
-    inside = path.is_relative_to(os.path.realpath(os.curdir))
+    inside = path.is_relative_to(os.path.realpath(folder))
     if audit_log != "-" and not (inside and path.suffix.lower() in _LOG_SUFFIXES):
-        _refuse_untrusted(source, ["audit_log to anything but a .jsonl or .log in this folder"])
+        _refuse_untrusted(source, ["audit_log to anything but a .jsonl or .log in its folder"])
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -151,6 +173,6 @@ def _anchored(settings: Settings, table: Mapping[str, Any], folder: Path) -> Set
 def _refuse_untrusted(source: str, keys: list[str]) -> None:
     if keys:
         raise SettingsError(
-            f"{source}: a file that was only found in this folder may not set {', '.join(keys)}. "
+            f"{source}: a file that was only found may not set {', '.join(keys)}. "
             f"If you trust it, name it: --config {source}"
         )

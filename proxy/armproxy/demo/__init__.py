@@ -2,12 +2,14 @@
 
 import importlib
 import pkgutil
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from armproxy.api import Response
+from armproxy.config.catalog import Catalog
 from armproxy.demo import scenes
-from armproxy.testing import Harness, Record, default_rules
+from armproxy.testing import Harness, Record
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Scene:
     story: Callable[[Harness], Awaitable[Result]]
     """Does the same with and without rules, and judges only by what Azure says and holds."""
     order: int = 100
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What stands under `[rules.ID]`."""
 
 
 @dataclass(frozen=True)
@@ -53,5 +57,5 @@ def all_scenes() -> list[Scene]:
 
 
 async def play(scene: Scene) -> Showing:
-    proxy = Harness(*default_rules())
+    proxy = Harness(*Catalog.installed().build({scene.rule: scene.settings}, "the demo"))
     return Showing(await scene.story(Harness()), await scene.story(proxy), proxy.decisions)

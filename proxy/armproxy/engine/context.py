@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,14 @@ from armproxy.api import (
 )
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.lookups import PASSING, look_up
+from armproxy.engine.usage import Usage
 from armproxy.engine.writes import Footprint, Risk, Writes
 from armproxy.ports import Clock, Say, Send
 
 MAX_PAGES = 200
 MAX_ITEMS = 100_000
 _WHAT_IF_INTERVAL = 5
+_MAX_LOOKUPS_COUNTED = 50
 
 
 @dataclass
@@ -38,7 +40,11 @@ class Facilities:
     run: Run
     writes: Writes
     observing: bool
+    usage: Usage
     memories: dict[str, Memory] = field(default_factory=dict)
+
+    def observes(self, rule: Rule) -> bool:
+        return self.observing or rule.observes_only
 
     async def fetch(self, lookup: Request) -> Response:
         response = await self.send(lookup)
@@ -60,7 +66,7 @@ class RuleRunContext:
 
     @property
     def observing(self) -> bool:
-        return self._shared.observing
+        return self._shared.observes(self._rule)
 
     @property
     def shared_memory(self) -> Memory:
@@ -192,4 +198,9 @@ class RuleContext(RuleRunContext):
         tracked = self._exchange.operation
         # An operation can outlast the token that began it.
         origin = tracked.poller if tracked and tracked.owner is self._exchange else self.original
-        return await look_up(self._shared.fetch, self.sleep, origin, url, again_on, body)
+        return await look_up(self._fetch, self.sleep, origin, url, again_on, body)
+
+    async def _fetch(self, lookup: Request) -> Response:
+        if len(self._exchange.lookups) < _MAX_LOOKUPS_COUNTED:
+            self._exchange.lookups += ((self._rule, replace(lookup, body=b"")),)
+        return await self._shared.fetch(lookup)

@@ -9,6 +9,7 @@ from typing import Any
 from armproxy.api import (
     Answer,
     Decision,
+    Guard,
     Match,
     Note,
     Queue,
@@ -28,6 +29,7 @@ _ALLOWED: dict[str, tuple[type, ...]] = {
     "on_response": (Answer, Retry, Refuse, Note),
     "on_operation_end": (Note,),
 }
+_ALLOWED_IN_GUARDS = _ALLOWED | {"on_arrival": (Refuse, Note), "on_request": (Refuse, Note)}
 _HOOKS = (*_ALLOWED, "on_start", "on_summary")
 _FIELD_TYPES: dict[str, type | UnionType] = {
     "reason": str,
@@ -68,11 +70,14 @@ def misspelt_hooks(rule: Rule) -> Iterator[str]:
             yield f"{name} is no hook, so the proxy never calls it. {hint}"
 
 
-def checked_decisions(result: Any, hook: str, original: Request) -> Sequence[Decision]:
+def checked_decisions(
+    result: Any, hook: str, original: Request, rule: Rule | None = None
+) -> Sequence[Decision]:
+    kinds = (_ALLOWED_IN_GUARDS if isinstance(rule, Guard) else _ALLOWED)[hook]
     decisions = result if isinstance(result, list | tuple) else [result]
     for decision in decisions:
-        if not isinstance(decision, _ALLOWED[hook]):
-            allowed = ", ".join(kind.__name__ for kind in _ALLOWED[hook])
+        if not isinstance(decision, kinds):
+            allowed = ", ".join(kind.__name__ for kind in kinds)
             raise ContractError(f"{hook} may return {allowed}, not {type(decision).__name__}.")
         for name, kind in _FIELD_TYPES.items():
             if hasattr(decision, name) and not isinstance(getattr(decision, name), kind):

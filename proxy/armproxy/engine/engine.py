@@ -15,6 +15,7 @@ from armproxy.engine.index import Index
 from armproxy.engine.pipeline import Pipeline
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.tracking import Tracking
+from armproxy.engine.usage import Usage
 from armproxy.engine.waits import Waits
 from armproxy.engine.writes import Writes
 from armproxy.operations.follower import TokenSource
@@ -43,10 +44,12 @@ class Engine:
         self.writes = Writes(clock.monotonic)
         self._audit, self._clock, self._say, self._verbose = audit, clock, say, verbose
         self._failed_reads = FailedReads()
-        self._recorder = recorder = Recorder(audit, clock, observing=observing)
-        shared = Facilities(send, clock, say, self.run, self.writes, observing)
+        recorder = Recorder(audit, clock, observing=observing, observed=self.index.observed)
+        self._recorder = recorder
+        self.usage = usage = Usage(audit, send, clock)
+        shared = Facilities(send, clock, say, self.run, self.writes, observing, usage)
         self.hooks = hooks = Hooks(shared, recorder)
-        self._tracking = Tracking(self.writes, self.index, hooks, recorder, send, clock, own_token)
+        self._tracking = Tracking(shared, self.index, hooks, recorder, own_token)
         self.tracker, self.follower = self._tracking.tracker, self._tracking.follower
         waits = Waits(shared, self.follower)
         self._pipeline = Pipeline(
@@ -67,6 +70,7 @@ class Engine:
 
     async def close(self) -> None:
         await self._tracking.close()
+        await self.usage.close()
 
     async def handle(self, request: Request, client: Client) -> Response | None:
         """The client's response, or None when its connection must be closed without one."""
@@ -107,6 +111,7 @@ class Engine:
                 written = self._audit.post_soon(self._recorder.request(exchange, response, error))
             if write:
                 self.writes.close(write, exchange.reply, lost=isinstance(fault, LostError))
+            self._count(exchange)
             notes = exchange.finish()
         if written:
             await written
@@ -115,3 +120,9 @@ class Engine:
             call = {"method": request.method, "host": request.host, "path": request.path}
             self._say("call", level="debug", exchange=name, **call, status=status)
         return replies.with_notes(response, notes) if notes and response else response
+
+    def _count(self, exchange: Exchange) -> None:
+        if exchange.write is None:
+            self.usage.count_read(exchange.original)
+        for lookup in exchange.needed_lookups() if exchange.lookups else ():
+            self.usage.count_lookup(lookup)

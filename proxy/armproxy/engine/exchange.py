@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from armproxy.api import Request, Response
+from armproxy.api import Request, Response, Rule
 from armproxy.engine.writes import Write
 from armproxy.operations.tracker import Tracked
 from armproxy.ports import Client, Clock
@@ -41,6 +41,9 @@ class Exchange:
     answered: bool = False
     touched: bool = False
     """Whether a rule decided anything."""
+    repairers: tuple[str, ...] = ()
+    """The rules whose decisions took effect, notes aside."""
+    lookups: tuple[tuple[Rule, Request], ...] = ()
     throttled: int = 0
     queued: float = 0
     """Seconds in queues."""
@@ -70,10 +73,14 @@ class Exchange:
             self.original = replace(self.original, body=body)
         self.sent = operation.request
 
+    def needed_lookups(self) -> list[Request]:
+        """Those without which the call would not have gone as it did."""
+        return [one for rule, one in self.lookups if rule.protective or rule.id in self.repairers]
+
     def finish(self) -> list[str]:
         """The client is being answered. Gives its notes, and for a poll those of the write."""
         owner = self.operation.owner if self.operation else self
-        self.answered, self.reply = True, None
+        self.answered, self.reply, self.lookups = True, None, ()
         return self.notes if owner is self else owner.notes + self.notes
 
     def let_go(self) -> None:

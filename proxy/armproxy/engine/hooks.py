@@ -63,7 +63,9 @@ class Hooks:
                     self._limits.discard(limit)
             if time.monotonic() - started > rule.time_limit:
                 raise TimeoutError  # It blocked, and so could not be stopped.
-            return () if result is None else checked_decisions(result, hook, exchange.original)
+            if result is None:
+                return ()
+            return checked_decisions(result, hook, exchange.original, rule)
         except BaseExceptionGroup as group:
             # Before Python 3.13 a TaskGroup whose child fails can leave its own task cancelled.
             while task.cancelling() > cancellations:

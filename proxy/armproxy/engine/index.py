@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from armproxy.api import Match, Request, Response, Rule, Service
+from armproxy.api import Guard, Match, Request, Response, Rule, Service
 from armproxy.engine.contract import check_shape
 
 _LONGEST_CACHED = 2000
@@ -40,6 +40,9 @@ class Plan:
     request_body: bool
     precedes_queued_write: bool
     """Whether it is a read of something whose writes can be queued."""
+    guards_on_arrival: tuple[Candidate, ...]
+    guards_on_request: tuple[Candidate, ...]
+    """Guards are in neither `on_arrival` nor `on_request`, since no priority may pass them."""
     _by_status: dict[tuple[int, bool], tuple[Candidate, ...]] = field(default_factory=dict)
 
     def on_status(self, status: int, failed: bool = False) -> tuple[Candidate, ...]:
@@ -57,7 +60,8 @@ class Plan:
 
     def sees_early(self, request: Request) -> bool:
         """Whether a rule is asked before the request is sent."""
-        return any(c.wants_request(request) for c in (*self.on_arrival, *self.on_request))
+        guards = self.guards_on_arrival + self.guards_on_request
+        return any(c.wants_request(request) for c in (*self.on_arrival, *self.on_request, *guards))
 
 
 def _overrides(rule: Rule, hook: str) -> bool:
@@ -69,6 +73,8 @@ class Index:
         for rule in rules:
             check_shape(rule, "rules")
         self.rules = sorted(rules, key=lambda rule: (rule.priority, rule.id))
+        self.observed = frozenset(rule.id for rule in rules if rule.observes_only)
+        """The IDs of the rules that are in observe mode by themselves."""
         self._plan = lru_cache(maxsize=2048)(self._make_plan)
 
     def plan(self, request: Request) -> Plan:
@@ -85,10 +91,12 @@ class Index:
         ]
 
         def candidates(
-            hook: str, *, early: bool = False, polls: bool = False
+            hook: str, *, early: bool = False, polls: bool = False, guards: bool = False
         ) -> tuple[Candidate, ...]:
             found = []
             for rule, matches in covering:
+                if early and isinstance(rule, Guard) != guards:
+                    continue
                 usable = tuple(
                     match
                     for match in matches
@@ -106,6 +114,8 @@ class Index:
             candidates("on_operation_end"),
             any(match.request_body for _, matches in covering for match in matches),
             method == "GET" and bool(self._make_plan(service, "PUT", resource_type).on_arrival),
+            candidates("on_arrival", early=True, guards=True),
+            candidates("on_request", early=True, guards=True),
         )
 
 

@@ -19,6 +19,7 @@ from armproxy.api import (
 from armproxy.engine import failed_reads, replies, retry
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import Exchange
+from armproxy.engine.guards import Guards
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Candidate, Index, Plan
 from armproxy.engine.recorder import Recorder
@@ -53,6 +54,9 @@ class Pipeline:
     tracking: Tracking
     require_audit: bool
 
+    def __post_init__(self) -> None:
+        self._ask_guards = Guards(self.shared, self.hooks, self.recorder).refusal
+
     async def run(self, exchange: Exchange) -> Response:
         """The client's response, before notes are added. Raises ClientLeft and SendError."""
         original, write, writes = exchange.original, exchange.write, self.shared.writes
@@ -61,7 +65,10 @@ class Pipeline:
         if is_heavy and plan.sees_early(original):
             # In a thread, so that other clients are served meanwhile.
             await asyncio.to_thread(getattr, original, "document")
-        if original.method == "POST" and original.key in _BATCHES:
+        guards = plan.guards_on_arrival if write else ()
+        if guards and (refusal := await self._ask_guards(guards, "on_arrival", exchange, original)):
+            return refusal
+        if original.method == "POST" and original.key in _BATCHES and not plan.guards_on_request:
             note = Note("This is a batch. Rules did not look at the calls inside it.")
             await self.recorder.decision("engine", note, exchange)
         queues = await self._on_arrival(exchange, plan) if write and plan.on_arrival else None
@@ -72,6 +79,12 @@ class Pipeline:
             request = await self._on_request(exchange, plan) if plan.on_request else original
             if isinstance(request, Response):
                 return request
+            # A rewrite can bring a call under a guard that did not match it.
+            guards = (plan if request is original else self.index.plan(request)).guards_on_request
+            if guards and (
+                refusal := await self._ask_guards(guards, "on_request", exchange, request)
+            ):
+                return refusal
             if write and request.is_write:
                 if self.require_audit and not await self.recorder.write(exchange):
                     return replies.AUDIT_UNAVAILABLE
@@ -82,6 +95,7 @@ class Pipeline:
                 ):
                     return await self._withhold(exchange, why, again)
                 writes.send(write, None if request is original else request)
+                self.shared.usage.count_write(request)
             response, asked = await self._send(exchange, request, plan)
             verdict = (
                 await self._on_response(exchange, asked, request, response) if asked else response
@@ -94,6 +108,10 @@ class Pipeline:
                 writes.step(write, Event.RESUME)
             exchange.attempt += 1
 
+    def _rank(self, asked: tuple[str, Queue]) -> tuple[bool, bool, float]:
+        rule_id, queue = asked
+        return rule_id not in self.index.observed, queue.refuse_when_late, queue.budget
+
     async def _on_arrival(self, exchange: Exchange, plan: Plan) -> Queues:
         request, queues = exchange.original, Queues()
         for candidate in plan.on_arrival:
@@ -103,8 +121,11 @@ class Pipeline:
             for decision in await self.hooks.ask(rule, "on_arrival", exchange, request) or ():
                 if not isinstance(decision, Queue):
                     await self.recorder.decision(rule.id, decision, exchange)
-                elif decision.key not in queues or _rank(decision) > _rank(queues[decision.key][1]):
-                    queues[decision.key] = (rule.id, decision)
+                else:
+                    asked = (rule.id, decision)
+                    queues[decision.key] = max(
+                        queues.get(decision.key, asked), asked, key=self._rank
+                    )
         return queues
 
     async def _queue(
@@ -113,7 +134,12 @@ class Pipeline:
         """Take the write's keys. Gives the rule and the reason if it must be refused instead."""
         write.keys = {key: queue.budget > 0 for key, (_, queue) in queues.items()}
         if busy := self.shared.writes.blockers(write).values():
-            rule_id, queue = max((queues[key] for key in busy), key=lambda pair: _rank(pair[1]))
+            rule_id, queue = max((queues[key] for key in busy), key=self._rank)
+            # It waits for no key that only an observing rule asked for.
+            write.keys = {
+                key: waits and queues[key][0] not in self.index.observed
+                for key, waits in write.keys.items()
+            }
             if (
                 self.waits.may_hold(write, queue)
                 # The record of a retry covers its wait in the queue too.
@@ -137,7 +163,7 @@ class Pipeline:
             if not candidate.wants_request(request):
                 continue
             rule = candidate.rule
-            guarding = rule.protective and not self.shared.observing
+            guarding = rule.protective and not self.shared.observes(rule)
             decisions = await self.hooks.ask(rule, "on_request", exchange, request)
             if decisions is None and guarding:
                 return await self._refuse(rule.id, "The rule failed; see the audit log.", exchange)
@@ -229,7 +255,8 @@ class Pipeline:
             if verdict:
                 break
         if retries and verdict is None:
-            rule_id, longest = max(retries, key=lambda pair: pair[1].budget)
+            enforced = [pair for pair in retries if pair[0] not in self.index.observed]
+            rule_id, longest = max(enforced or retries, key=lambda pair: pair[1].budget)
             verdict = await self._retry(rule_id, longest, exchange, request, response)
         # A note is about the reply that the client gets, so one on a retried reply is dropped.
         for rule_id, note in () if isinstance(verdict, _Again) else notes:
@@ -287,7 +314,3 @@ class Pipeline:
         decision = Refuse(f"{reason} Sent as it is, this request could destroy data.")
         await self.recorder.decision(rule_id, decision, exchange)
         return replies.refusal(rule_id, decision)
-
-
-def _rank(queue: Queue) -> tuple[bool, float]:
-    return queue.refuse_when_late, queue.budget

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from msgspec import UNSET, UnsetType
@@ -22,10 +22,14 @@ _REDACT_IN_THREAD = 32 * 2**10
 
 
 class Recorder:
-    def __init__(self, audit: AuditLog, clock: Clock, *, observing: bool) -> None:
+    def __init__(
+        self, audit: AuditLog, clock: Clock, *, observing: bool, observed: Collection[str] = ()
+    ) -> None:
+        """`observed` holds the IDs of the rules that are in observe mode by themselves."""
         self._audit = audit
         self._clock = clock
         self._observing = observing
+        self._observed = observed
         # Its key is never written, so a fingerprint cannot be used to test a guess at a value.
         self._digest = hashlib.blake2b(key=secrets.token_bytes(32), digest_size=6)
 
@@ -42,7 +46,7 @@ class Recorder:
         record = records.Decision(
             **self._about(exchange),
             rule=rule_id,
-            applied=not self._observing,
+            applied=not (self._observing or rule_id in self._observed),
             decision=type(decision).__name__.lower(),
             reason=fields.plain(decision.reason),
         )
@@ -54,6 +58,8 @@ class Recorder:
         exchange.lost_record |= not written
         if record.applied and isinstance(decision, Note):
             exchange.notes.append(f"armproxy ({rule_id}): {decision.reason} {quote}".strip())
+        elif record.applied and rule_id not in exchange.repairers:
+            exchange.repairers += (rule_id,)
         return record.applied
 
     def rule_error(self, rule_id: str, code: str, message: str, exchange: Exchange | None) -> None:

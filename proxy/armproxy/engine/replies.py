@@ -14,9 +14,9 @@ AUDIT_UNAVAILABLE = Response.of_error(
 )
 
 
-def refusal(rule_id: str, decision: Refuse) -> Response:
+def refusal(rule_id: str, decision: Refuse, status: int = 400) -> Response:
     return Response.of_error(
-        400, decision.code, f"armproxy ({rule_id}): {one_line(decision.reason)}"
+        status, decision.code, f"armproxy ({rule_id}): {one_line(decision.reason)}"
     )
 
 

@@ -4,35 +4,32 @@ import asyncio
 
 from armproxy.api import Operation, Outcome, Request, Response, Rule
 from armproxy.audit import fields
+from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
 from armproxy.engine.recorder import Recorder
-from armproxy.engine.writes import Event, State, Writes
+from armproxy.engine.writes import Event, State
 from armproxy.operations import readings
 from armproxy.operations.follower import Follower, TokenSource
 from armproxy.operations.tracker import Tracked, Tracker
-from armproxy.ports import Clock, Send
 
 
 class Tracking:
     def __init__(
         self,
-        writes: Writes,
+        shared: Facilities,
         index: Index,
         hooks: Hooks,
         recorder: Recorder,
-        send: Send,
-        clock: Clock,
         own_token: TokenSource | None,
     ) -> None:
         self.tracker: Tracker[Exchange] = Tracker(self._ended)
-        self.follower = Follower(self.tracker, send, clock, own_token)
-        self._writes = writes
+        self.follower = Follower(self.tracker, shared.send, shared.clock, own_token)
+        self._writes, self._usage, self._clock = shared.writes, shared.usage, shared.clock
         self._index = index
         self._hooks = hooks
         self._recorder = recorder
-        self._clock = clock
         self._telling: dict[Tracked[Exchange], asyncio.Task[None]] = {}
 
     def follows(self, read: Request) -> bool:
@@ -73,6 +70,7 @@ class Tracking:
     def _ended(self, operation: Tracked[Exchange]) -> None:
         exchange = operation.owner
         self.follower.forget(operation)
+        self._usage.count_contents(operation.request, operation.poller)
         if operation.error is None:
             self._recorder.operation(operation, None)
         if exchange.write and exchange.write.state is State.RUNNING:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NoReturn, Self
 
@@ -122,6 +123,23 @@ def loads(data: bytes) -> Any:
         raise TooLargeError(f"nested deeper than {MAX_DEPTH} levels") from None
     except (UnicodeDecodeError, json.JSONDecodeError):
         raise UnreadableError("not JSON") from None
+
+
+def repeated_keys(data: bytes) -> frozenset[str]:
+    """The keys that one object has twice, in lower case. `loads` must have accepted the data."""
+    repeated: set[str] = set()
+
+    def count(pairs: list[tuple[str, Any]]) -> None:
+        if len({key.lower() for key, _ in pairs}) < len(pairs):
+            repeated.update(k for k, n in Counter(key.lower() for key, _ in pairs).items() if n > 1)
+
+    decoder = json.JSONDecoder(object_pairs_hook=count, parse_int=str, strict=False)
+    text = data.decode("utf-8-sig")
+    try:
+        decoder.decode(text)
+    except json.JSONDecodeError:
+        decoder.decode(_made_strict(text))
+    return frozenset(repeated)
 
 
 def _spelled(value: object) -> orjson.Fragment:

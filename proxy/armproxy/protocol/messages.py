@@ -95,6 +95,11 @@ class Message:
         """Whether the body is unreadable because it is past a limit."""
         return isinstance(self._document, TooLargeError)
 
+    @cached_property
+    def repeated_keys(self) -> frozenset[str]:
+        """The keys, in lower case, that one object of the body has twice. Azure may take either."""
+        return frozenset() if self.document is None else documents.repeated_keys(self.content)
+
     def get(self, path: str, default: Any = None) -> Any:
         """The value at a JSON Pointer. Keys match without case."""
         return pointers.value_at(self.json, path, default)

@@ -66,7 +66,7 @@ class Aggregate:
                 self._begin_run(record)
             if isinstance(record, CallRecord):
                 self._joiner.add(record, size)
-            else:
+            elif not isinstance(record, records.Usage):
                 self._note(record)
 
     def _note(

@@ -31,9 +31,10 @@ def time_of(record: records.Record) -> datetime:
 
 
 def denials_of(call: Call) -> list[model.Denial]:
-    error = call.error
-    if error is None:
-        return []
+    return denials_in_record(call.error) if call.error else []
+
+
+def denials_in_record(error: records.Error) -> list[model.Denial]:
     if error.denials:
         return [model.Denial(one.action, one.scope, one.linked) for one in error.denials]
     # The first release logged only the messages.

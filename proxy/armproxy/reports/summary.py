@@ -38,9 +38,9 @@ def _announcement(record: records.AnyRecord) -> tuple[Level, str] | None:
             return "warning", f"{record.method} {record.path}: {lost}"
     elif isinstance(record, records.Decision):
         subject = (record.method, record.path)
-        return "info", describe_decision(
-            entries.decision_entry(Repeated(record), subject, "unknown")
-        )
+        entry = entries.decision_entry(Repeated(record), subject, "unknown")
+        level: Level = "warning" if record.decision in ("note", "refuse") else "info"
+        return level, describe_decision(entry)
     elif isinstance(record, records.RuleError):
         return "warning", describe_rule_error(entries.rule_error_entry(record))
     elif isinstance(record, records.Operation) and record.outcome in ("failed", "canceled"):

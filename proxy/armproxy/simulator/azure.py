@@ -13,6 +13,7 @@ from armproxy.simulator import identity, services
 from armproxy.simulator.metadata import metadata
 from armproxy.simulator.operations import Operations
 from armproxy.simulator.resources import Resources
+from armproxy.simulator.roles import Role
 
 Handler = Callable[[Request], Response]
 Layer = Callable[[Request, Handler], Response]
@@ -50,6 +51,8 @@ class Azure:
         """Every ARM and Graph call that arrived, with its reply."""
         self.intercepts: list[Layer] = []
         """Layers above all others, with which a test scripts a reply or raises LostError."""
+        self.role: Role | None = None
+        """With one, ARM denies all that it does not allow."""
         self._services = {kind: kind(self) for kind in _service_classes()}
 
     def service(self, kind: type[Kind]) -> Kind:
@@ -82,7 +85,8 @@ class Azure:
         elif expires and expires < self.clock.now():
             response = Response.of_error(401, "ExpiredAuthenticationToken", "The token expired.")
         else:
-            response = self.operations.poll(request) or self.dispatch(request)
+            denial = self.role.denial(request) if self.role else None
+            response = denial or self.operations.poll(request) or self.dispatch(request)
         is_arm = request.service is Service.ARM
         for name in (
             ("x-ms-request-id", "x-ms-correlation-request-id") if is_arm else ("request-id",)

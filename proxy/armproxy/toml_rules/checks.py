@@ -8,7 +8,7 @@ import msgspec
 from armproxy.api import dumps
 from armproxy.protocol.messages import READ_METHODS
 from armproxy.toml_rules.grants import governs_access
-from armproxy.toml_rules.table import ACTIONS, MatchTable, QueueTable, RuleTable, each
+from armproxy.toml_rules.table import ACTIONS, ExcludeTable, MatchTable, QueueTable, RuleTable, each
 
 Problem = tuple[str, str]
 """A key of the table, and what is wrong with it."""
@@ -40,6 +40,20 @@ def needs_trust(table: RuleTable) -> bool:
 
 def _match_problems(match: MatchTable) -> Iterator[Problem]:
     is_arm = match.service == "arm"
+    yield from _request_problems(match, "match", is_arm=is_arm)
+    for code in each(match.error_code):
+        if not _ERROR_CODE.fullmatch(code):
+            yield "match.error_code", f"{code!r} is not one whole code. List each code."
+    exclusions: tuple[ExcludeTable, ...] = each(match.exclude)
+    for exclusion in exclusions:
+        if exclusion == ExcludeTable():
+            yield "match.exclude", "it has no condition, so it would exclude every call."
+        yield from _request_problems(exclusion, "match.exclude", is_arm=is_arm)
+
+
+def _request_problems(
+    match: MatchTable | ExcludeTable, place: str, *, is_arm: bool
+) -> Iterator[Problem]:
     for name in each(match.type):
         if not (_ARM_TYPE if is_arm else _COLLECTION).fullmatch(name):
             wanted = (
@@ -47,21 +61,19 @@ def _match_problems(match: MatchTable) -> Iterator[Problem]:
                 if is_arm
                 else "a Graph collection like applications"
             )
-            yield "match.type", f"{name!r} is not {wanted}."
+            yield f"{place}.type", f"{name!r} is not {wanted}."
     for scope in each(match.scope):
         if not scope.startswith("/") or scope != scope.strip():
-            yield "match.scope", f"{scope!r} is not an ID like /subscriptions/*/resourceGroups/rg."
-    for code in each(match.error_code):
-        if not _ERROR_CODE.fullmatch(code):
-            yield "match.error_code", f"{code!r} is not one whole code. List each code."
+            example = "/subscriptions/*/resourceGroups/rg"
+            yield f"{place}.scope", f"{scope!r} is not an ID like {example}."
     first, last = match.min_api_version, match.max_api_version
     for key, version in (("min_api_version", first), ("max_api_version", last)):
         if version and not (_API_VERSION.fullmatch(version) if is_arm else _is_graph(version)):
             example = "2023-01-01" if is_arm else "v1.0 or beta"
-            yield f"match.{key}", f"{version!r} is not an API version like {example}."
+            yield f"{place}.{key}", f"{version!r} is not an API version like {example}."
     if first and last and first.lower()[: len(last)] > last.lower():
-        yield "match.min_api_version", "it is later than max_api_version."
-    yield from _pointer_problems("match.body", tuple(match.body))
+        yield f"{place}.min_api_version", "it is later than max_api_version."
+    yield from _pointer_problems(f"{place}.body", tuple(match.body))
 
 
 def _is_graph(version: str) -> bool:

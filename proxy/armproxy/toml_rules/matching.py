@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from armproxy.api import Match, Request, Service, split_path
-from armproxy.toml_rules.table import MatchTable, RuleTable, each
+from armproxy.toml_rules.table import ExcludeTable, MatchTable, RuleTable, each
 
 _WRITES = ("PUT", "PATCH", "POST", "DELETE")
 _WORD = re.compile(r"[A-Za-z]\w*", re.ASCII)
@@ -28,26 +28,53 @@ class ScopedMatch(Match):
         return False
 
 
+@dataclass(frozen=True, kw_only=True)
+class Exclusion(ScopedMatch):
+    """A body that cannot be read meets no condition, so it is not excluded."""
+
+    table: ExcludeTable
+
+    def accepts_request(self, request: Request) -> bool:
+        return super().accepts_request(request) and body_matches(self.table, request)
+
+
 def compile_match(table: RuleTable) -> Match:
     match = table.match
     methods: tuple[str, ...] = each(match.method)
     if not (methods or match.needs_response):
         methods = ("PUT", "PATCH") if table.actions == table.edits else _WRITES
+    exclusions: tuple[ExcludeTable, ...] = each(match.exclude)
+    reads_body = match.body or any(one.body for one in exclusions)
     conditions: dict[str, Any] = {
-        "service": Service(match.service),
+        **_on_request(match, match.service),
         "methods": methods,
-        "types": each(match.type),
-        "min_api_version": match.min_api_version,
-        "max_api_version": match.max_api_version,
+        "exclude": [
+            Exclusion(**_on_request(one, match.service), scopes=_scopes(one), table=one)
+            for one in exclusions
+        ],
         "body_contains": _telltale_words(table),
         "statuses": frozenset(each(match.status)),
         "error_codes": each(match.error_code),
         "polls": bool(table.note and match.error_code and not match.status),
-        "request_body": bool(match.body or set(table.actions) - {"refuse", "note"}),
+        "request_body": bool(reads_body or set(table.actions) - {"refuse", "note"}),
     }
     if not match.scope:
         return Match(**conditions)
-    return ScopedMatch(**conditions, scopes=tuple(map(_scope, each(match.scope))))
+    return ScopedMatch(**conditions, scopes=_scopes(match))
+
+
+def _on_request(match: MatchTable | ExcludeTable, service: str) -> dict[str, Any]:
+    return {
+        "service": Service(service),
+        "methods": each(match.method),
+        "types": each(match.type),
+        "min_api_version": match.min_api_version,
+        "max_api_version": match.max_api_version,
+    }
+
+
+def _scopes(match: MatchTable | ExcludeTable) -> tuple[tuple[str, list[str]], ...]:
+    return tuple(map(_scope, each(match.scope or "/")))
 
 
 def _scope(scope: str) -> tuple[str, list[str]]:
@@ -65,7 +92,7 @@ def _telltale_words(table: RuleTable) -> list[str]:
     return words if all(words) else []
 
 
-def body_matches(match: MatchTable, request: Request) -> bool:
+def body_matches(match: MatchTable | ExcludeTable, request: Request) -> bool:
     return all(
         any(_same(path.lower(), request.get(path), value) for value in each(wanted))
         for path, wanted in match.body.items()

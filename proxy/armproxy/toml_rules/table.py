@@ -23,6 +23,17 @@ def each(value: Item | tuple[Item, ...]) -> tuple[Item, ...]:
     return value if isinstance(value, tuple) else (value,)
 
 
+class ExcludeTable(Struct, frozen=True):
+    """Calls that the match leaves out. Every condition that is set must hold."""
+
+    method: Method | Several[Method] = ()
+    type: Texts = ()
+    scope: Texts = ()
+    min_api_version: Text | None = None
+    max_api_version: Text | None = None
+    body: dict[str, Scalar | Several[Scalar]] = {}
+
+
 class MatchTable(Struct, frozen=True):
     """Every condition that is set must hold. A list means any one of its values."""
 
@@ -44,6 +55,8 @@ class MatchTable(Struct, frozen=True):
     """The HTTP status of Azure's reply."""
     error_code: Texts = ()
     """A code at any depth of Azure's error."""
+    exclude: ExcludeTable | Several[ExcludeTable] = ()
+    """Calls to leave out, by the same conditions on the request."""
 
     @property
     def needs_response(self) -> bool:
@@ -93,6 +106,8 @@ class RuleTable(Struct, frozen=True):
     """Answer 400 with this message."""
     note: Text | None = None
     """Text for the log, and for the end of the error's message if the call fails."""
+    mode: Literal["enforce", "observe"] | None = None
+    """This rule's own mode. Without it, the run's mode holds."""
 
     @property
     def actions(self) -> list[str]:

@@ -16,6 +16,7 @@ from armproxy.errors import SettingsError
 from armproxy.ports import MisconfiguredError, SendError, UnreachableError
 from armproxy.tls import trust
 from armproxy.transport import addresses, limits
+from armproxy.transport.nesting import Nesting
 
 LOOP_STATUS = 508
 _MAX_RESOLVED = 4096
@@ -67,6 +68,7 @@ class Dialer:
         self.roots = trust.named_roots(upstream_ca)
         self.via = f"1.1 armproxy-{secrets.token_hex(8)}"
         """Marks this proxy's own CONNECTs, so that it knows one that comes back."""
+        self.nesting = Nesting((), lambda warning: None)
         self._no_proxy = addresses.no_proxy_entries(inherited("NO_PROXY", environment))
         self._resolved: dict[str, None] = {}
         """The names that have resolved, the latest last."""
@@ -176,8 +178,9 @@ class Dialer:
             if proxy.credentials:
                 lines.append(f"Proxy-Authorization: Basic {proxy.credentials}")
             transport.write("\r\n".join([*lines, "", ""]).encode())
-            status, early = await reply.done
-            _check_status(status, proxy, host)
+            head, early = await reply.done
+            self.nesting.read_reply(head)
+            _check_status(int(head[9:12]), proxy, host)
         except BaseException:
             transport.abort()
             raise
@@ -229,7 +232,7 @@ def _check_status(status: int, proxy: UpstreamProxy, host: str) -> None:
 
 class _ConnectReply(asyncio.Protocol):
     def __init__(self) -> None:
-        self.done = asyncio.Future[tuple[int, bytes]]()
+        self.done = asyncio.Future[tuple[bytes, bytes]]()
         self._received = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -241,9 +244,8 @@ class _ConnectReply(asyncio.Protocol):
         if self.done.done() or not (end or len(head) > limits.MAX_HEAD_BYTES):
             return
         self._transport.pause_reading()
-        status = head[9:12]
-        if end and head.startswith(b"HTTP/1.") and status.isdigit():
-            self.done.set_result((int(status), rest))
+        if end and head.startswith(b"HTTP/1.") and head[9:12].isdigit():
+            self.done.set_result((head, rest))
         else:
             self.done.set_exception(MisconfiguredError("The upstream proxy does not speak HTTP."))
 

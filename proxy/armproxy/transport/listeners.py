@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from armproxy.transport.incoming import ClientConnection
     from armproxy.transport.server import Gateway
 
-_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
+_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n%b\r\n"
 _CA_ALERTS = ("UNKNOWN_CA", "BAD_CERTIFICATE", "CERTIFICATE_UNKNOWN", "BAD_RECORD_MAC")
 _QUIET_TUNNEL = 1.0
 _BACKLOG = 1024
@@ -121,7 +121,7 @@ class Listeners:
         try:
             if socket.is_closing():
                 return
-            socket.write(_ESTABLISHED)
+            socket.write(_ESTABLISHED % self.dialer.nesting.header)
             secured = await asyncio.get_running_loop().start_tls(
                 socket,
                 connection,
@@ -164,7 +164,7 @@ class Listeners:
                 tunnel.close()
                 return
             self.tunnels.add(tunnel)
-            socket.write(_ESTABLISHED)
+            socket.write(_ESTABLISHED % b"")
             tunnel.open(socket, early)
 
 

@@ -17,6 +17,7 @@ from armproxy.cli.checks.variables import check_no_proxy, check_proxy_variables
 from armproxy.cli.output import inert
 from armproxy.errors import SettingsError
 from armproxy.reports.wording import counted
+from armproxy.transport import nesting
 from armproxy.transport.dialer import Dialer, inherited
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red", "skipped": None}
@@ -82,4 +83,6 @@ def _known_variables() -> set[str]:
     group = context.command
     assert isinstance(group, click.Group)
     commands = filter(None, (group.get_command(context, n) for n in group.list_commands(context)))
-    return {"ARMPROXY_PASSWORD"} | {str(p.envvar) for c in commands for p in c.params if p.envvar}
+    return {"ARMPROXY_PASSWORD", nesting.VARIABLE} | {
+        str(p.envvar) for c in commands for p in c.params if p.envvar
+    }

@@ -11,6 +11,7 @@ from armproxy.api import Rule
 from armproxy.cli import options
 from armproxy.cli.rules_try import try_command
 from armproxy.config import Configuration
+from armproxy.config.catalog import switch_names
 from armproxy.errors import unknown
 from armproxy.protocol.text import one_line
 
@@ -59,25 +60,29 @@ def _description(kind: type[Rule]) -> str:
 
 
 def _list(configuration: Configuration) -> None:
-    catalog, enabled = configuration.catalog, {rule.id for rule in configuration.rules}
+    catalog = configuration.catalog
+    states = {rule.id: "observe" if rule.observes_only else "on" for rule in configuration.rules}
+    state_width = max(map(len, ["off", *states.values()]))
     width = max(map(len, [*catalog.classes, *catalog.broken]), default=0)
     for rule_id, kind in sorted(catalog.classes.items()):
-        state = "on" if rule_id in enabled else "off"
+        state = states.get(rule_id, "off")
         summary = one_line(_description(kind).partition("\n")[0])
-        click.echo(f"{rule_id:<{width}}  {state:<3}  {summary}")
+        click.echo(f"{rule_id:<{width}}  {state:<{state_width}}  {summary}")
     for rule_id, error in catalog.broken.items():
-        click.echo(one_line(f"{rule_id:<{width}}  off  It cannot be loaded: {error}"))
+        line = f"{rule_id:<{width}}  {'off':<{state_width}}  It cannot be loaded: {error}"
+        click.echo(one_line(line))
 
 
 def _explain(kind: type[Rule], configuration: Configuration) -> None:
     rule = next((rule for rule in configuration.rules if rule.id == kind.id), None)
     click.secho(kind.id, bold=True)
     click.echo("\n".join(map(one_line, _description(kind).split("\n"))))
-    protective = (
-        " It is protective: if it fails, the request is refused." if kind.protective else ""
-    )
+    is_protective = (rule or kind).protective
+    protective = " It is protective: if it fails, the request is refused." if is_protective else ""
     click.echo(f"\nPriority {kind.priority}, time limit {kind.time_limit:g} s.{protective}")
     click.echo(f"\n[rules.{kind.id}]\nenabled = {'true' if rule else 'false'}")
+    if rule and rule.observes_only and "mode" in switch_names(kind):
+        click.echo('mode = "observe"')
     settings = rule.settings if rule else kind.settings_type()
     for setting in dataclasses.fields(settings):
         value = msgspec.to_builtins(getattr(settings, setting.name), enc_hook=str, str_keys=True)

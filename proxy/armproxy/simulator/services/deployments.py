@@ -65,7 +65,13 @@ class Deployments(Simulated):
             found = preview(evaluator)
         except TemplateError as error:
             return Response.of(400, {"error": _invalid(error)})
-        if refusal := self._preflight(resource, found):
+        certain = (
+            str(one.id)
+            for one, _ in found.resources
+            if one.certain and isinstance(one.id, ResourceId)
+        )
+        denial = self.azure.role.template_denial(request, certain) if self.azure.role else None
+        if refusal := denial or self._preflight(resource, found):
             return refusal
         if action == "validate":
             ids = [{"id": str(i.id)} for i, _ in found.resources if isinstance(i.id, ResourceId)]
@@ -140,7 +146,9 @@ class Deployments(Simulated):
         headers = self.azure.operations.start(
             request, lambda: self._deploy(request, evaluator, document), running="Running"
         )
-        del headers["Location"]
+        monitor = headers.pop("Location").partition("/operationresults/")[2]
+        statuses = f"https://{request.host}{evaluator.deployment.path}/operationStatuses"
+        headers["Azure-AsyncOperation"] = f"{statuses}/{monitor}"
         return Response.of(201, document, headers)
 
     def _deploy(self, origin: Request, evaluator: Evaluator, document: Any) -> Error | None:

@@ -1,0 +1,107 @@
+"""`armproxy role`"""
+
+import json
+import sys
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from armproxy.audit.records import AnyRecord
+from armproxy.cli import options
+from armproxy.cli.logs import logs_argument, records_in
+from armproxy.cli.output import say
+from armproxy.errors import SettingsError
+from armproxy.reports import roles
+from armproxy.reports.filters import LAST_RUN
+from armproxy.reports.needs import Needs
+
+_FORMATS = {"json": roles.as_json, "terraform": roles.as_terraform, "bicep": roles.as_bicep}
+_MAX_ROLE_BYTES = 16 * 2**20
+_ALWAYS_MISSING = (
+    "Not covered: updates and deletes that these runs did not make, and the data plane, such as "
+    "blobs, secrets and a remote state, which needs DataActions."
+)
+
+
+@click.command()
+@logs_argument
+@click.option("--format", "form", type=click.Choice(list(_FORMATS), False), default="json")
+@click.option("--name", default="armproxy least role", help="It must be unique in the tenant.")
+@click.option("--run", metavar="ID", help="Only this run. `last` is the latest.")
+@click.option("--caller", metavar="OBJECT_ID", help="Only this caller's calls.")
+@click.option(
+    "--against",
+    type=click.Path(path_type=Path),
+    metavar="ROLE.json",
+    help="List what this role lacks and what it has to spare, in place of printing a role.",
+)
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Leave out the actions that the tenant does not know. It logs in with --credential, "
+    "or else as az does.",
+)
+@options.upstream_options
+def command(logs: tuple[str, ...], form: str, name: str, **flags: Any) -> None:
+    """Print the least custom role under which the runs in these logs would have worked.
+
+    LOG is an audit log, or - for standard input. Default: armproxy-audit.jsonl.
+    """
+    existing = _permissions(flags["against"]) if flags["against"] else None
+    run, caller = ((flags[key] or "").strip().lower() or None for key in ("run", "caller"))
+    needs = _needs(records_in(logs), run, caller)
+    unknown = _unknown(needs, flags) if flags["check"] else set()
+    role = roles.Role.of(name, needs, unknown)
+    notes = [*role.warnings(), *needs.gaps()]
+    if unknown:
+        named = ", ".join(needs.spellings[key] for key in sorted(unknown))
+        notes.append(f"Left out, since the tenant knows no such action for a role: {named}.")
+    for note in notes:
+        say(note, "warning")
+    if not role.actions:
+        raise SettingsError("These runs made no call to ARM that a role could allow.")
+    text = roles.comparison(role, existing) if existing else _FORMATS[form](role)
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
+    say(_ALWAYS_MISSING)
+    if not (flags["check"] or existing):
+        say("One unknown action makes Azure reject a role. --check finds those beforehand.")
+
+
+def _needs(records: Iterable[AnyRecord], run: str | None, caller: str | None) -> Needs:
+    needs, wanted, begun, latest = Needs(caller), run, set(), 0.0
+    for record in records:
+        if run == LAST_RUN and record.run not in begun:
+            begun.add(record.run)
+            if record.time.timestamp() >= latest:
+                needs, wanted, latest = Needs(caller), record.run, record.time.timestamp()
+        if wanted in (None, record.run):
+            needs.add(record)
+    return needs
+
+
+def _permissions(file: Path) -> list[roles.Permission]:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(_MAX_ROLE_BYTES + 1)
+        if len(data) > _MAX_ROLE_BYTES:
+            raise ValueError("it is larger than 16 MiB")
+        return roles.permissions_in(json.loads(data))
+    except OSError as error:
+        raise SettingsError(f"{file}: {error.strerror}.") from None
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
+        raise SettingsError(f"{file}: it is not valid JSON.") from None
+    except ValueError as error:
+        raise SettingsError(f"{file}: {error}.") from None
+
+
+def _unknown(needs: Needs, flags: dict[str, Any]) -> set[str]:
+    from armproxy.app import run_loop
+    from armproxy.cli.provider_operations import unknown_actions
+
+    settings = options.configure(flags).settings
+    settings = replace(settings, credential=settings.credential or "azure-cli")
+    return run_loop(unknown_actions(needs.scopes.keys(), settings))

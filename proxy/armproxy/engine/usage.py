@@ -1,0 +1,190 @@
+"""Counts the RBAC actions that a run uses, from which `armproxy role` makes its least role.
+
+A write has a record of its own, so only what that record cannot show is counted for it.
+"""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
+
+from armproxy.api import LookupFailedError, Request, ResourceId, ResourceIdError, text_at
+from armproxy.audit import fields, records
+from armproxy.audit.log import AuditLog
+from armproxy.engine.lookups import PASSING, look_up
+from armproxy.ports import Clock, Send
+from armproxy.protocol.actions import Need, linked_needs, may_link, need_of, scope_of
+from armproxy.protocol.templates import DEPLOYMENTS, Contents, contents_of
+
+MAX_ENTRIES = 500
+FLUSH_INTERVAL = 60
+_PARSE_IN_THREAD = 32 * 2**10
+_MAX_LOOKUPS = 200
+_MAX_READING = 16
+_PATIENCE_AT_STOP = 10
+_TEMPLATE_CALLS = (None, "validate", "whatif")
+_METHODS = {"create": "PUT", "read": "GET", "delete": "DELETE", "action": "POST"}
+
+
+class Usage:
+    def __init__(self, audit: AuditLog, send: Send, clock: Clock) -> None:
+        self._audit, self._clock = audit, clock
+        self._look_up = partial(look_up, send, self._sleep, again_on=PASSING)
+        self._uses: dict[tuple[str | None, ...], records.Use | None] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._slots = asyncio.Semaphore(_MAX_READING)
+
+    def count_read(self, read: Request) -> None:
+        """This is on the path of every read, so the action is spelled out only once."""
+        path = read.key
+        place = path.partition("/providers/")[0] or "/".join(path.split("/", 5)[:5])
+        key = read.type, place if read.resource else "", read.caller.object_id
+        if use := self._uses.get(key):
+            use.calls += 1
+        elif key not in self._uses:
+            self._put(key, _use_of(read))
+
+    def count_lookup(self, lookup: Request) -> None:
+        if lookup.is_write and lookup.resource:
+            self._add(filter(None, [need_of(lookup.method, lookup.resource)]), lookup)
+        else:
+            self.count_read(lookup)
+
+    def count_write(self, write: Request) -> None:
+        resource = write.resource
+        if resource is None or write.method == "DELETE":
+            return
+        if write.type == DEPLOYMENTS:
+            if (resource.action and resource.action.lower()) in _TEMPLATE_CALLS:
+                self._parse(write, lambda: _template_needs(write, scope_of(resource)))
+        elif write.method != "POST" and may_link(write.lowered):
+            kind, scope = resource.type, scope_of(resource)
+            self._parse(
+                write, lambda: list(linked_needs(kind, resource.key, write.document, scope))
+            )
+
+    def count_contents(self, deployment: Request, caller: Request) -> None:
+        """Of a deployment that has ended. `caller` has its sender's freshest token."""
+        if deployment.type == DEPLOYMENTS and deployment.method == "PUT" and deployment.resource:
+            self._start(self._read_contents(deployment, deployment.resource, caller))
+
+    def take(self) -> tuple[records.Use, ...]:
+        """What has been counted since the last time."""
+        uses, self._uses = tuple(filter(None, self._uses.values())), {}
+        return uses
+
+    async def flush_forever(self) -> None:
+        while True:
+            await self._clock.alarm(FLUSH_INTERVAL)
+            self._flush()
+
+    async def finish(self) -> None:
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_PATIENCE_AT_STOP)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _flush(self) -> None:
+        if uses := self.take():
+            self._audit.post(records.Usage(**self._audit.stamp(), usage=uses))
+
+    def _put(self, key: tuple[str | None, ...], use: records.Use | None) -> None:
+        if len(self._uses) >= MAX_ENTRIES:
+            self._flush()
+        self._uses[key] = use
+
+    def _add(self, needs: Iterable[Need], request: Request) -> None:
+        caller = request.caller.object_id
+        for action, scope in set(needs):
+            key = "need", action.lower(), scope.lower(), caller
+            if use := self._uses.get(key):
+                use.calls += 1
+            else:
+                self._put(key, records.Use(_short(action), _short(scope), caller))
+
+    def _parse(self, write: Request, needs: Callable[[], Iterable[Need]]) -> None:
+        async def in_thread() -> None:
+            self._add(await asyncio.to_thread(needs), write)
+
+        if len(write.body) > _PARSE_IN_THREAD or "Content-Encoding" in write.headers:
+            self._start(in_thread())
+        else:
+            self._add(needs(), write)
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _sleep(self, seconds: float) -> None:
+        await self._clock.alarm(seconds)
+
+    async def _read_contents(self, write: Request, deployment: ResourceId, caller: Request) -> None:
+        scope, is_read = scope_of(deployment), False
+        try:
+            async with self._slots:
+                contents = await asyncio.to_thread(contents_of, write, scope)
+                is_read = contents.is_whole or await self._read_steps(deployment, contents, caller)
+        except LookupFailedError:
+            pass
+        finally:
+            self._add([] if is_read else [Need(records.UNREAD_DEPLOYMENT, scope)], caller)
+
+    async def _read_steps(self, root: ResourceId, contents: Contents, caller: Request) -> bool:
+        """Whether all were read. A module is a deployment with a list of its own."""
+        waiting, seen = [_steps_url(root)], {root.key}
+        for _ in range(_MAX_LOOKUPS):
+            page = await self._look_up(caller, waiting.pop())
+            if not (page.ok and isinstance(steps := page.get("/value"), list)):
+                return False
+            waiting += filter(None, [page.text("/nextLink")])
+            for method, target in filter(None, map(_target_of, steps)):
+                self._add(filter(None, [need_of(method, target)]), caller)
+                if method != "PUT":
+                    continue
+                linked = contents.conditional.get(target.type.lower(), ())
+                self._add((Need(need.action, scope_of(target)) for need in linked), caller)
+                if target.type.lower() == DEPLOYMENTS and target.key not in seen:
+                    seen.add(target.key)
+                    waiting.append(_steps_url(target))
+            if not waiting:
+                return True
+        return False
+
+
+def _use_of(read: Request) -> records.Use | None:
+    if read.graph:
+        return records.Use(
+            _short(f"{records.GRAPH_USE}GET {read.graph.collection}"), "", read.caller.object_id
+        )
+    need = need_of("GET", read.resource) if read.resource else None
+    caller = read.caller.object_id
+    return records.Use(_short(need.action), _short(need.scope), caller) if need else None
+
+
+def _short(text: str) -> str:
+    return fields.plain(text[:300])
+
+
+def _template_needs(call: Request, scope: str) -> set[Need]:
+    """Azure checks these for validate and whatIf too, which list no operations afterwards."""
+    contents = contents_of(call, scope)
+    is_unread = call.method == "POST" and bool(contents.conditional)
+    return contents.certain | ({Need(records.UNREAD_PREVIEW, scope)} if is_unread else set())
+
+
+def _steps_url(deployment: ResourceId) -> str:
+    return f"{deployment.path}/operations?api-version=2022-09-01"
+
+
+def _target_of(step: object) -> tuple[str, ResourceId] | None:
+    method = _METHODS.get(text_at(step, "/properties/provisioningOperation").lower())
+    path = text_at(step, "/properties/targetResource/id")
+    action = text_at(step, "/properties/targetResource/actionName")
+    try:
+        target = ResourceId.parse(path)._replace(action=action or None)
+    except ResourceIdError:
+        return None
+    return (method, target) if method and target.name and (action or method != "POST") else None

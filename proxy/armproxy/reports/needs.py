@@ -1,0 +1,132 @@
+"""The RBAC actions that the runs in a log needed, and what the log cannot tell about them."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from armproxy.api import GraphPath, Request, ResourceId, ResourceIdError
+from armproxy.audit import records
+from armproxy.ports import LostError
+from armproxy.protocol.actions import action_type, need_of, scope_of
+from armproxy.protocol.text import one_line
+from armproxy.reports.entries import denials_in_record
+from armproxy.reports.wording import counted
+
+_ACTION = re.compile(r"[A-Za-z][\w.-]*(?:/[\w.-]+)*/(?:read|write|delete|action)", re.ASCII | re.I)
+_MAX_PAIRS = 200_000
+_MAX_NAMED = 20
+
+
+@dataclass
+class Needs:
+    caller: str | None = None
+    """Only this object ID's calls count."""
+    scopes: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each action in lower case, its scopes by their lower case."""
+    spellings: dict[str, str] = field(default_factory=dict)
+    _pairs: int = 0
+    _callers: set[str] = field(default_factory=set)
+    _graph: set[str] = field(default_factory=set)
+    _gaps: Counter[str] = field(default_factory=Counter)
+    _counted_runs: dict[str, bool] = field(default_factory=dict)
+
+    def add(self, record: records.AnyRecord) -> None:
+        self._counted_runs.setdefault(record.run, False)
+        if isinstance(record, records.Usage | records.Stop):
+            if isinstance(record, records.Stop):
+                self._counted_runs[record.run] = isinstance(record.usage, tuple)
+            for use in record.usage or ():
+                if self._is_wanted(use.caller):
+                    self._add_use(use)
+        elif isinstance(record, records.Request) and self._is_wanted(record.object_id):
+            self._add_call(record)
+        elif isinstance(record, records.Operation) and record.error:
+            # It does not name its caller, so the denial has to.
+            is_wanted = (self.caller or "") in str(record.error).lower()
+            if is_wanted:
+                self._add_denials(record.error, record.path)
+
+    def _is_wanted(self, caller: str | None) -> bool:
+        if self.caller and (caller or "").lower() != self.caller:
+            return False
+        if caller and len(self._callers) < _MAX_NAMED:
+            self._callers.add(caller)
+        return True
+
+    def _add_use(self, use: records.Use) -> None:
+        if use.action.startswith(records.GRAPH_USE):
+            self._note_graph(use.action.removeprefix(records.GRAPH_USE))
+        elif use.action in _UNSEEN:
+            self._gaps[_UNSEEN[use.action]] += use.calls
+        else:
+            self._need(use.action, use.scope)
+
+    def _add_call(self, record: records.Request) -> None:
+        error = record.error
+        code, message = (error.code or "", error.message or "") if error else ("", "")
+        # The proxy refused it, or could not send it.
+        if (code.startswith("Armproxy") and code != LostError.code) or message.startswith(
+            "armproxy ("
+        ):
+            return
+        if graph := GraphPath.parse(record.path):
+            self._note_graph(f"{record.method} {graph.collection}")
+            return
+        resource = Request(record.method, record.path).resource
+        if record.path.strip("/").lower() == "batch":
+            self._gaps["the calls inside batches"] += 1
+        elif resource and (need := need_of(record.method, resource)):
+            self._need(*need)
+        if error:
+            self._add_denials(error, record.path)
+
+    def _add_denials(self, error: records.Error, path: str) -> None:
+        for denial in denials_in_record(error):
+            try:
+                place = ResourceId.parse(denial.scope or path)
+            except ResourceIdError:
+                place = ResourceId.parse("/")
+            is_bare_verb = "/" not in denial.action and denial.scope
+            action = f"{action_type(place)}/{denial.action}" if is_bare_verb else denial.action
+            self._need(action, scope_of(place))
+
+    def _note_graph(self, call: str) -> None:
+        if len(self._graph) < 10 * _MAX_NAMED:
+            self._graph.add(one_line(call))
+
+    def _need(self, action: str, scope: str) -> None:
+        if not _ACTION.fullmatch(action):
+            self._gaps["calls whose action has no valid name"] += 1
+            return
+        key = action.lower()
+        if scope.lower() not in self.scopes.get(key, ()) and self._pairs >= _MAX_PAIRS:
+            self._gaps[f"uses past the first {_MAX_PAIRS:,} pairs of action and scope"] += 1
+            return
+        # Some clients send paths in lower case, and the other spelling reads better.
+        self.spellings[key] = min(self.spellings.get(key, action), action)
+        known = self.scopes.setdefault(key, {})
+        self._pairs += scope.lower() not in known
+        known.setdefault(scope.lower(), scope)
+
+    def gaps(self) -> list[str]:
+        said = [f"Not covered: {what} ({count:,})." for what, count in self._gaps.items()]
+        if uncounted := sum(not is_whole for is_whole in self._counted_runs.values()):
+            said.append(
+                f"Not covered: some or all reads of {counted(uncounted, 'run')}, which did not "
+                "end, or ran on a release that counted none."
+            )
+        if self._graph:
+            calls = ", ".join(sorted(self._graph))
+            said.append(
+                f"Not covered: Graph, which has permissions of its own. The calls: {calls}."
+            )
+        if len(self._callers) > 1:
+            callers = ", ".join(sorted(self._callers))
+            said.append(f"The role serves several callers: {callers}. --caller picks one.")
+        return said
+
+
+_UNSEEN = {
+    records.UNREAD_DEPLOYMENT: "deployments whose operations could not be read",
+    records.UNREAD_PREVIEW: "resources under a condition or in a loop, for validate and whatIf",
+}

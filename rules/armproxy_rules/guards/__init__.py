@@ -1,0 +1,1 @@
+"""The rules that stop calls: `read-only`, `protect` and `child-loss`."""

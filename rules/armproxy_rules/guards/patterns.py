@@ -1,0 +1,128 @@
+"""What `--protect` names: resource IDs with `*`, and Graph objects."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from armproxy import GraphPath, ResourceId, ResourceIdError, split_path
+from armproxy_rules.tables import GUID
+
+Steps = Sequence[str | None]
+"""The segments of a path in lower case. None is one that is not known."""
+
+_MAX_LENGTH = 2000
+_HOST = re.compile(r"https://[^/]*|graph:", re.IGNORECASE)
+_ARM_ROOTS = ("subscriptions", "providers")
+_GRAPH_ROOTS = re.compile(
+    "applications|serviceprincipals|groups|users|devices|domains|directory(objects|roles)?"
+    "|administrativeunits|identity(governance)?|policies|rolemanagement|oauth2permissiongrants"
+)
+_EXAMPLES = "such as /subscriptions/*/resourceGroups/prod or /applications/OBJECT_ID"
+
+
+def steps_of(path: str) -> list[str]:
+    """Azure is not known to mind a space or a dot at the end of a name, so neither counts."""
+    steps = [step.strip().rstrip(".") for step in "/".join(split_path(path)).lower().split("/")]
+    is_alias = steps[:3] == ["providers", "microsoft.subscription", "subscriptions"]
+    return list(filter(None, steps[2:] if is_alias else steps))
+
+
+def graph_steps(path: GraphPath) -> list[str]:
+    """An alternate key is one step, such as `appid=…`."""
+    key = path.key if path.key_name == "id" else f"{path.key_name}={path.key}"
+    steps = [path.collection, *filter(None, [key]), *path.rest]
+    return steps[1:] if steps[:2] == ["directory", "administrativeunits"] else steps
+
+
+@dataclass(frozen=True)
+class Pattern:
+    text: str
+    globs: tuple[str, ...]
+    collection: str | None = None
+    """Graph's, and None for ARM."""
+
+    @property
+    def is_graph(self) -> bool:
+        return self.collection is not None
+
+    @classmethod
+    def parse(cls, text: str) -> "Pattern":
+        """Raises ValueError, since a pattern that can match nothing would be false comfort."""
+        text = text.strip()
+        host = _HOST.match(text)
+        path = text[host.end() :] if host else text
+        steps = steps_of(path) if len(text) <= _MAX_LENGTH and text.isprintable() else []
+        if not steps or "" in path.strip("/").split("/")[1:]:
+            raise ValueError(f"{text[:200]!r} is empty or has an empty part. Is a variable unset?")
+        if len(steps) == 1 and GUID.fullmatch(steps[0]):
+            steps = ["directoryobjects", *steps]
+        if steps[0] in _ARM_ROOTS or steps[0].startswith("*"):
+            return cls(text, _globs(_checked_id(text, steps)))
+        has_version = steps[0] in ("v1.0", "beta")
+        graph = GraphPath.parse("/".join(steps if has_version else ["v1.0", *steps]))
+        if not (graph and (has_version or _GRAPH_ROOTS.fullmatch(graph.collection))):
+            raise ValueError(f"{text!r} is neither a resource ID nor a Graph object, {_EXAMPLES}")
+        globs = graph_steps(graph)
+        # An object's ID is the same in every collection.
+        is_one_object = len(globs) > 1 and GUID.fullmatch(globs[1])
+        return cls(text, _globs(["*", *globs[1:]] if is_one_object else globs), globs[0])
+
+    def covers(self, steps: Steps) -> bool:
+        """Whether it names this, or something above this."""
+        return any(len(self.globs) in places for places, _ in self._walk(steps))
+
+    def could_be_below(self, steps: Steps) -> bool:
+        """Whether it could name something that goes when this is deleted."""
+        *_, (places, spanning) = self._walk(steps)
+        if places:
+            return True
+        is_scope = "providers" not in steps
+        above_groups = {"subscriptions", "resourcegroups"}
+        return is_scope and any(
+            len(steps) < 4 or above_groups.isdisjoint(self.globs[at:]) for at in spanning
+        )
+
+    def open_child_types(self, steps: Steps) -> Iterator[str]:
+        """The types of child that it could name here, if only Azure knows whether there are any."""
+        *_, (_, spanning) = self._walk(steps)
+        for rest in (self.globs[at:] for at in spanning):
+            if len(rest) > 1 and {"providers", "resourcegroups"}.isdisjoint(rest):
+                yield from (rest[0],) if rest[0].isalnum() and rest[0] != steps[-2] else ()
+
+    def _walk(self, steps: Steps) -> Iterator[tuple[set[int], set[int]]]:
+        """After each step, how many globs can be used up: exactly, and with a `*` that runs on."""
+        places: set[int] = {0}
+        spanning: set[int] = set()
+        yield places, spanning
+        for step in steps:
+            places, spanning = (
+                {at + 1 for at in places | spanning if self._fits(at, step)},
+                {at for at in places | spanning if at and self._runs_on(at - 1)},
+            )
+            yield places, spanning
+
+    def _fits(self, at: int, step: str | None) -> bool:
+        if at >= len(self.globs):
+            return False
+        # What is not known is a name, which no keyword can be.
+        return fnmatchcase(step, self.globs[at]) if step else self.globs[at] != "providers"
+
+    def _runs_on(self, at: int) -> bool:
+        return self.globs[at] == "*" and not self.is_graph
+
+
+def _globs(steps: list[str]) -> tuple[str, ...]:
+    return tuple(re.sub(r"\*+", "*", step.replace("[", "[[]")) for step in steps)
+
+
+def _checked_id(text: str, steps: list[str]) -> list[str]:
+    if steps[0] != "*" and steps[0].startswith("*"):
+        return ["*", *steps]
+    if "*" not in steps[2:] and steps[0] != "*":
+        try:
+            ResourceId.parse("/".join(steps))
+        except ResourceIdError as error:
+            if steps[1:2] != ["*"] or steps[2].startswith("resourcegr"):
+                raise ValueError(f"{text!r} is no resource ID: {error}".rstrip(".")) from None
+    return steps

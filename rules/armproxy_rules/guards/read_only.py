@@ -1,0 +1,75 @@
+"""Rule `read-only`."""
+
+import re
+from dataclasses import dataclass
+
+from armproxy import Context, Decisions, Guard, Refuse, Request
+from armproxy_rules.guards.batches import ANY_WRITE, UnclearError, calls_in
+
+_ARM_READS = re.compile(
+    r"list\w*|check\w*availability|sharedkeys|readonlykeys|pnscredentials|getcallbackconfig"
+    r"|getfullurl|retrieveregistrationtoken|getstatus|exporttemplate|validate|whatif"
+    r"|validateresources|validatemoveresources|calculatetemplatehash"
+)
+_GRAPH_READS = re.compile(
+    r"(?:microsoft\.graph\.)?(?:getbyids|(?:get|check)member(?:groups|objects))"
+)
+_REGISTRATION = "Set ARM_RESOURCE_PROVIDER_REGISTRATIONS=none, so that azurerm registers nothing."
+_LIFT = "To allow it, run without --read-only, or read_only in the settings."
+
+
+@dataclass(frozen=True)
+class Settings:
+    also_allow: tuple[str, ...] = ()
+    """More POSTs that only read, each by its action, such as "queryResults"."""
+
+
+class ReadOnly(Guard):
+    """Refuses every call that could change something. Turn it on with --read-only.
+
+    Reads pass, with the POSTs that only read, such as listKeys, whatIf and getByIds, and batches
+    of those.
+    """
+
+    id = "read-only"
+    code = "ArmproxyReadOnly"
+    priority = 10
+    enabled_by_default = False
+    settings_type = Settings
+    trusted_settings = ("also_allow",)
+    match = ANY_WRITE
+
+    async def on_arrival(self, request: Request, context: Context) -> Decisions:
+        try:
+            writes = [call for call in calls_in(request) if not self._only_reads(call)]
+        except UnclearError as error:
+            return Refuse(f"This run is read-only, and {error}. {_LIFT}", code=self.code)
+        if not writes:
+            return None
+        subject = "this call" if writes == [request] else "a call in this batch"
+        advice = _REGISTRATION if _action(writes[0]) == "register" else _LIFT
+        reason = f"This run is read-only, and {subject} could change something. {advice}"
+        return Refuse(reason, code=self.code)
+
+    async def on_request(self, request: Request, context: Context) -> Decisions:
+        is_judged = request is context.original and request.is_write
+        return None if is_judged else await self.on_arrival(request, context)
+
+    def _only_reads(self, call: Request) -> bool:
+        if call.method != "POST":
+            return not call.is_write
+        action = _action(call)
+        if action and action in map(str.lower, self.settings.also_allow):
+            return True
+        if call.graph:
+            return bool(_GRAPH_READS.fullmatch(action))
+        is_query = call.key == "/providers/microsoft.resourcegraph/resources"
+        return is_query or bool(_ARM_READS.fullmatch(action))
+
+
+def _action(call: Request) -> str:
+    """Empty where the last segment is a name."""
+    if graph := call.graph:
+        steps = [graph.key or "", *graph.rest]
+        return steps[-1] if len(steps) <= 2 or graph.collection == "directory" else ""
+    return (call.resource.action or "").lower() if call.resource else ""

@@ -1,0 +1,199 @@
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from armproxy import Response
+from armproxy.audit import records
+from armproxy.cli import main
+from armproxy.engine import usage
+from armproxy.simulator import CLIENT_ID, TENANT
+from armproxy.testing import GRAPH, GROUP, Harness, default_rules
+from armproxy_rules.guards.read_only import ReadOnly
+from tests.reports.logs import V1, line, log_of
+from tests.rules.faults import ASSIGNMENTS, NETWORK, STRANGER, always
+
+HOME = GROUP.partition("/resourceGroups")[0]
+DEPLOYMENT = f"{GROUP}/providers/Microsoft.Resources/deployments/d"
+NETWORKS = "Microsoft.Network/virtualNetworks"
+WRITE = line("request", path=NETWORK) + line("stop", usage=[])
+
+
+def role(log, *flags, code=0):
+    result = CliRunner().invoke(main, ["role", *flags, "-"], input=log, catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+async def role_after(proxy, *flags):
+    await proxy.finish()
+    proxy.audit.post(records.Stop(**proxy.audit.stamp(), usage=proxy.engine.usage.take()))
+    result = await asyncio.to_thread(role, log_of(proxy), *flags)
+    return json.loads(result.stdout), result.stderr
+
+
+async def test_a_plans_role_only_reads_and_its_reads_have_no_record_each():
+    proxy = Harness(*default_rules(), ReadOnly())
+    for number in range(300):
+        await proxy.send("GET", f"{NETWORK}{number}")
+    await proxy.send("GET", f"{GRAPH}/v1.0/groups/{STRANGER}")
+    assert proxy.records == []
+    await proxy.send("DELETE", NETWORK)
+    made, said = await role_after(proxy)
+    assert (made["Actions"], made["AssignableScopes"]) == ([f"{NETWORKS}/read"], [GROUP])
+    assert proxy.records[-1]["usage"][0]["calls"] == 300
+    assert "Not covered: Graph" in said
+
+
+async def test_the_count_is_bounded_and_loses_nothing():
+    proxy, groups = Harness(), [f"{GROUP}{n}" for n in range(usage.MAX_ENTRIES * 2 + 1)]
+    for group in groups:
+        await proxy.send("GET", group)
+    assert len(proxy.events("usage")) == 2
+    assert (await role_after(proxy))[0]["AssignableScopes"] == sorted(groups)
+
+
+async def test_a_lookup_that_repaired_nothing_is_not_needed():
+    proxy = Harness(*default_rules())
+    await proxy.send("PUT", NETWORK, {})
+    assert [call.method for call, _ in proxy.azure.calls] == ["GET", "PUT"]
+    assert (await role_after(proxy))[0]["Actions"] == [f"{NETWORKS}/write"]
+
+
+def resource(kind, **more):
+    return {"type": kind, "name": "x", "apiVersion": "1", **more}
+
+
+def template(*resources):
+    return {
+        "template": {
+            "parameters": {"on": {"type": "bool", "defaultValue": False}},
+            "resources": resources,
+        }
+    }
+
+
+async def deployed(proxy, *resources):
+    assert not (await proxy.complete("PUT", DEPLOYMENT, {"properties": template(*resources)})).error
+    made, said = await role_after(proxy)
+    return [action for action in made["Actions"] if "/deployments/" not in action], said
+
+
+async def test_a_plain_template_gives_its_actions_with_no_lookup():
+    proxy = Harness()
+    card = resource("A.B/cards", properties={"subnet": {"id": "[concat('/a', '/b')]"}})
+    actions, _ = await deployed(proxy, card)
+    assert actions == ["A.B/cards/write", f"{NETWORKS}/subnets/join/action"]
+    assert not [call for call, _ in proxy.azure.calls if call.key.endswith("/operations")]
+
+
+MODULE = resource(
+    "Microsoft.Resources/deployments",
+    properties=template(
+        resource("A.B/used", condition="[not(parameters('on'))]"),
+        resource("Microsoft.Authorization/roleAssignments", condition="[parameters('on')]"),
+    ),
+)
+
+
+async def test_of_what_is_conditional_only_what_was_deployed_counts():
+    assert (await deployed(Harness(), MODULE))[0] == ["A.B/used/write"]
+
+
+async def test_it_says_so_when_a_deployments_operations_cannot_be_read():
+    proxy = Harness()
+    denied = Response.of_error(403, "AuthorizationFailed", "No.")
+    proxy.azure.intercepts.append(
+        lambda r, below: denied if r.key.endswith("/operations") else below(r)
+    )
+    actions, said = await deployed(proxy, MODULE)
+    assert (actions, "operations could not be read" in said) == ([], True)
+
+
+async def test_a_denial_adds_what_it_named_at_its_own_scope():
+    proxy, other = Harness(), "/subscriptions/s/resourceGroups/g"
+    message = "It does not have permission to perform action 'read' on the linked "
+    message += f"scope(s) '{other}/providers/A.B/c/d'."
+    always(proxy, "PUT", 403, "LinkedAuthorizationFailed", message)
+    await proxy.send("PUT", NETWORK, {})
+    made, _ = await role_after(proxy)
+    assert (made["Actions"][0], made["AssignableScopes"]) == ("A.B/c/read", [GROUP, other])
+
+
+def test_a_group_that_is_created_needs_its_subscription():
+    made = json.loads(role(WRITE + line("request", 2, path=GROUP)).stdout)
+    assert made["AssignableScopes"] == [HOME]
+
+
+def test_one_run_or_one_caller_can_be_picked():
+    later = line("request", run="s", method="DELETE", path=NETWORK, object_id=STRANGER)
+    for flags in (["--run=last"], ["--run=s"], ["--caller", STRANGER.upper()]):
+        assert json.loads(role(WRITE + later, *flags).stdout)["Actions"] == [f"{NETWORKS}/delete"]
+
+
+def test_a_log_of_the_first_release_gives_its_writes_and_owns_up_to_its_reads():
+    result = role(V1.read_bytes())
+    assert "Microsoft.Web/sites/write" in result.stdout
+    assert "Microsoft.Web/sites/delete" not in result.stdout
+    assert "reads of 2 runs" in result.stderr
+
+
+@pytest.mark.parametrize("form", ["json", "terraform", "bicep"])
+def test_escalation_is_marked_and_no_wildcard_or_expression_gets_in(form):
+    log = line("request", path=f"{HOME}/resourceGroups/$%7Bx%7D'/{ASSIGNMENTS}/a")
+    log += line("request", 2, path=f"{GROUP}/providers/A.B/*/c")
+    result = role(log, "--format", form)
+    assert "roleAssignments/write can escalate" in result.stderr
+    assert ("*" in result.stdout, "Can escalate" in result.stdout) == (False, form != "json")
+    assert {"json": "/${x}'", "terraform": "/$${x}'", "bicep": "/\\${x}\\'"}[form] in result.stdout
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda block: {name[0].upper() + name[1:]: value for name, value in block.items()},
+        lambda block: [{"permissions": [block]}],
+        lambda block: {"properties": {"permissions": [block]}},
+    ],
+)
+def test_against_lists_what_a_role_lacks_and_has_to_spare(tmp_path, shape, encoding):
+    block = {"actions": ["microsoft.network/*", "A.B/c/read"], "notActions": ["*/delete"]}
+    Path(tmp_path, "r.json").write_text(json.dumps(shape(block)), encoding=encoding)
+    log = WRITE + line("request", 2, method="DELETE", path=NETWORK)
+    lacks, spare = role(log, "--against", tmp_path / "r.json").stdout.split("Has to spare:")
+    assert lacks.split() == ["Lacks:", f"{NETWORKS}/delete"]
+    assert [one.split()[0] for one in spare.strip().splitlines()] == block["actions"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("{", "not valid JSON"), ("[]", "holds no role"), ("7", "no role definition")],
+)
+def test_a_file_that_is_no_role_gets_a_message(tmp_path, text, message):
+    Path(tmp_path, "r.json").write_text(text)
+    assert message in role(WRITE, "--against", tmp_path / "r.json", code=2).stderr
+
+
+def test_an_empty_log_gives_no_role():
+    assert "no call to ARM" in role(b"", code=2).stderr
+
+
+def test_check_leaves_out_what_the_tenant_does_not_know(workspace):
+    known = [{"name": f"{NETWORKS}/WRITE"}, {"name": f"{NETWORKS}/delete", "isDataAction": True}]
+    listing = Response.of(200, {"operations": [], "resourceTypes": [{"operations": known}]})
+    workspace.azure.intercepts.append(
+        lambda call, below: listing if call.key.endswith("/microsoft.network") else below(call)
+    )
+    log = WRITE + line("request", 2, method="DELETE", path=NETWORK)
+    log += line("request", 3, path=f"{GROUP}/providers/A.B/c/d")
+    login = {"AZURE_TENANT_ID": TENANT, "AZURE_CLIENT_ID": CLIENT_ID, "AZURE_CLIENT_SECRET": "x"}
+    flags = ("role", "--check", "--credential=environment", "-")
+    result = workspace.armproxy(*flags, stdin=log.decode(), env=login)
+    assert json.loads(result.stdout)["Actions"] == [f"{NETWORKS}/write"]
+    assert f"for a role: A.B/c/write, {NETWORKS}/delete." in result.stderr
+    assert (
+        "could not be checked" in workspace.armproxy(*flags, stdin=log.decode(), check=False).stderr
+    )
