@@ -1,7 +1,7 @@
 import subprocess
 import sys
 
-PARTS = ("proxies", "terraform", "scaling", "bodies", "soak", "report")
+PARTS = ("proxies", "terraform", "pacing", "scaling", "bodies", "soak", "report")
 
 chosen = sys.argv[1:] or PARTS
 if not set(chosen) <= set(PARTS):

@@ -220,6 +220,7 @@ class Proxy:
         """Finish the calls in flight and follow open operations, until `hurry` is set."""
 
         async def wind_down() -> None:
+            self.engine.release_polls()
             await self.listeners.drain(limits.DRAIN_TIME)
             if self.settings.follow and (count := len(self.engine.tracker.open)):
                 operations = counted(count, "open operation")

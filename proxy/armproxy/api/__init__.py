@@ -20,6 +20,7 @@ from armproxy.api.decisions import (
     Refuse,
     Retry,
     Rewrite,
+    Watch,
 )
 from armproxy.api.match import Match
 from armproxy.api.memory import Memory
@@ -35,6 +36,7 @@ from armproxy.protocol.messages import Request, Response
 from armproxy.protocol.paths import split_path
 from armproxy.protocol.pointers import pointer, text_at, value_at, with_value, without
 from armproxy.protocol.resource_ids import ResourceId, ResourceIdError, ScopeKind
+from armproxy.protocol.throttling import asks_to_wait, is_throttling
 
 __all__ = [
     "Answer",
@@ -69,7 +71,10 @@ __all__ = [
     "Service",
     "ToolFailedError",
     "UnreadableError",
+    "Watch",
+    "asks_to_wait",
     "dumps",
+    "is_throttling",
     "loads",
     "pointer",
     "run_tool",

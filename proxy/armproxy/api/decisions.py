@@ -71,6 +71,20 @@ class Queue:
 
 
 @dataclass(frozen=True)
+class Watch:
+    """Hold the client's polls of the operation that this reply begins, and answer at its end.
+
+    The reply gets a short Retry-After. An operation that is read only on its resource is left
+    alone, since a poll there looks like any other read.
+    """
+
+    reason: str
+    _: KW_ONLY
+    overrides: bool = False
+    """Go on although a poll's reply has a Retry-After."""
+
+
+@dataclass(frozen=True)
 class Refuse:
     """Answer in Azure's error shape: 400, or 403 when a Guard stops a write."""
 
@@ -91,7 +105,7 @@ class Note:
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
-Decision: TypeAlias = Rewrite | Answer | Retry | Queue | Refuse | Note
+Decision: TypeAlias = Rewrite | Answer | Retry | Queue | Watch | Refuse | Note
 """Any one thing that a rule can ask for."""
 Decisions: TypeAlias = Decision | Sequence[Decision] | None
 """What a hook returns: nothing, one decision, or several."""

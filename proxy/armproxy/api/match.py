@@ -49,6 +49,8 @@ class Match:
     """One of these codes stands in the error, at any depth."""
     failed: bool = False
     """Only a 4xx, a 5xx, or a 2xx that reports the failure of a write."""
+    begins_operation: bool = False
+    """Only the first reply to a write that goes on as a long-running operation."""
     polls: bool = False
     """Also the polls of an operation whose write meets the conditions on the request."""
     request_body: bool = True
@@ -78,7 +80,7 @@ class Match:
     @cached_property
     def needs_response(self) -> bool:
         """Whether it has a condition on the response."""
-        return bool(self.statuses or self.error_codes or self.failed)
+        return bool(self.statuses or self.error_codes or self.failed or self.begins_operation)
 
     @cached_property
     def _needles(self) -> tuple[bytes, ...]:
@@ -124,7 +126,7 @@ class Match:
 
     def accepts_status(self, status: int, *, poll: bool) -> bool:
         """`poll` says that a 2xx can report a failure, as one about a write can."""
-        if self.statuses and status not in self.statuses:
+        if self.begins_operation or (self.statuses and status not in self.statuses):
             return False
         return poll or status >= 400 or not (self.failed or self.error_codes)
 

@@ -36,6 +36,8 @@ class Rule:
     """Settings that a file which was merely found may not set, such as a command to run."""
     memory_name: str | None = None
     """Rules that give the same name share their memory."""
+    pacing: float = 0
+    """Seconds for which the engine may delay any call, so that it stays within Azure's limits."""
     observes_only: bool = False
     """Its decisions are only recorded, while other rules enforce. Its `mode` setting sets this."""
 
@@ -58,7 +60,7 @@ class Rule:
     async def on_response(
         self, request: Request, response: Response, context: Context
     ) -> Decisions:
-        """After each reply from Azure. May return Answer, Retry, Refuse and Note."""
+        """After each reply from Azure. May return Answer, Retry, Watch, Refuse and Note."""
         return None
 
     async def on_operation_end(self, operation: Operation, context: Context) -> Decisions:

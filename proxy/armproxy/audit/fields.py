@@ -7,7 +7,17 @@ from itertools import islice
 
 from msgspec import UNSET, Raw, UnsetType
 
-from armproxy.api import Answer, AzureError, Decision, Queue, Request, Response, Retry, Rewrite
+from armproxy.api import (
+    Answer,
+    AzureError,
+    Decision,
+    Queue,
+    Request,
+    Response,
+    Retry,
+    Rewrite,
+    Watch,
+)
 from armproxy.audit import records
 from armproxy.audit.redaction import Redactor
 from armproxy.protocol.denials import Denial, denials_in
@@ -97,7 +107,9 @@ def add_effect(
         record.azure_status = response.status if response else None
         if response and response.status == decision.response.status:
             record.changes = _changes(response, decision.response, ())
-    if not isinstance(decision, Queue | Retry) and decision.details:
+    elif isinstance(decision, Watch):
+        record.changed_headers = ("Retry-After",)
+    if not isinstance(decision, Queue | Retry | Watch) and decision.details:
         record.details = Raw(dumps(decision.details))
 
 

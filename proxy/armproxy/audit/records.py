@@ -155,6 +155,7 @@ class Request(Ending, tag="request", kw_only=True):
     """It is a PUT whose caller had just read its target as missing."""
     throttled: Count | UnsetType = UNSET
     """How many of Azure's replies to it were throttling. A busy resource's 429 is not."""
+    throttled_ms: Milliseconds | UnsetType = UNSET
     queued_ms: Milliseconds | UnsetType = UNSET
     retry_wait_ms: Milliseconds | UnsetType = UNSET
 
@@ -162,6 +163,7 @@ class Request(Ending, tag="request", kw_only=True):
 class Operation(Ending, tag="operation", kw_only=True):
     outcome: Outcome
     polls: int = 0
+    saved_ms: Milliseconds | UnsetType = UNSET
 
 
 AnyRecord = Start | Stop | Usage | RuleError | Address | Write | Decision | Request | Operation

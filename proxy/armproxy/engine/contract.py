@@ -19,6 +19,7 @@ from armproxy.api import (
     Retry,
     Rewrite,
     Rule,
+    Watch,
     dumps,
 )
 from armproxy.errors import SettingsError
@@ -26,7 +27,7 @@ from armproxy.errors import SettingsError
 _ALLOWED: dict[str, tuple[type, ...]] = {
     "on_arrival": (Queue, Note),
     "on_request": (Rewrite, Answer, Refuse, Note),
-    "on_response": (Answer, Retry, Refuse, Note),
+    "on_response": (Answer, Retry, Watch, Refuse, Note),
     "on_operation_end": (Note,),
 }
 _ALLOWED_IN_GUARDS = _ALLOWED | {"on_arrival": (Refuse, Note), "on_request": (Refuse, Note)}

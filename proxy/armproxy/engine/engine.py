@@ -12,6 +12,7 @@ from armproxy.engine.exchange import ClientLeft, Exchange
 from armproxy.engine.failed_reads import FailedReads
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
+from armproxy.engine.pacing import Pacer
 from armproxy.engine.pipeline import Pipeline
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.tracking import Tracking
@@ -49,11 +50,15 @@ class Engine:
         self.usage = usage = Usage(audit, send, clock)
         shared = Facilities(send, clock, say, self.run, self.writes, observing, usage)
         self.hooks = hooks = Hooks(shared, recorder)
-        self._tracking = Tracking(shared, self.index, hooks, recorder, own_token)
+        paces = (rule for rule in self.index.rules if rule.pacing and not shared.observes(rule))
+        pacer = Pacer(rule, recorder, clock) if (rule := next(paces, None)) else None
+        is_strained = pacer.is_strained if pacer else lambda request: False
+        self._tracking = Tracking(shared, self.index, hooks, recorder, own_token, is_strained)
+        self.release_polls = self._tracking.watching.release
         self.tracker, self.follower = self._tracking.tracker, self._tracking.follower
         waits = Waits(shared, self.follower)
         self._pipeline = Pipeline(
-            shared, self.index, hooks, recorder, waits, self._tracking, require_audit
+            shared, self.index, hooks, recorder, waits, self._tracking, pacer, require_audit
         )
 
     def wants_body(self, request: Request) -> bool:
@@ -90,6 +95,7 @@ class Engine:
             # The operation's own record tells of a poll that ends it.
             if not (is_notable or (exchange.operation and exchange.operation.outcome)):
                 is_notable = self._failed_reads.is_notable(request, response)
+            is_notable = is_notable or exchange.throttled > 0
             if (is_notable or exchange.touched) and response.error:
                 error = await self._recorder.error(response.error, exchange)
         except ClientLeft:

@@ -4,12 +4,16 @@ import asyncio
 import math
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from armproxy.api import Request, Response, Rule
 from armproxy.engine.writes import Write
 from armproxy.operations.tracker import Tracked
+from armproxy.operations.watch import WatchState
 from armproxy.ports import Client, Clock
+
+if TYPE_CHECKING:
+    from armproxy.engine.pacing import Gate
 
 TOKEN_MARGIN = 30
 """A wait ends this many seconds before the caller's token does."""
@@ -45,6 +49,12 @@ class Exchange:
     """The rules whose decisions took effect, notes aside."""
     lookups: tuple[tuple[Rule, Request], ...] = ()
     throttled: int = 0
+    throttle_wait: float = 0
+    tickets: "tuple[tuple[Gate, tuple[int, float]], ...]" = ()
+    """Its place at each gate that it passed, until its reply."""
+    watch: WatchState | None = None
+    saved: float = 0
+    """Seconds by which its watch shortened the client's wait."""
     queued: float = 0
     """Seconds in queues."""
     paused: float = 0

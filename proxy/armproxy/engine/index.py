@@ -36,6 +36,7 @@ class Plan:
     on_request: tuple[Candidate, ...]
     on_response: tuple[Candidate, ...]
     on_poll: tuple[Candidate, ...]
+    on_operation_begun: tuple[Candidate, ...]
     on_operation_end: tuple[Candidate, ...]
     request_body: bool
     precedes_queued_write: bool
@@ -91,7 +92,12 @@ class Index:
         ]
 
         def candidates(
-            hook: str, *, early: bool = False, polls: bool = False, guards: bool = False
+            hook: str,
+            *,
+            early: bool = False,
+            polls: bool = False,
+            guards: bool = False,
+            begun: bool = False,
         ) -> tuple[Candidate, ...]:
             found = []
             for rule, matches in covering:
@@ -100,7 +106,9 @@ class Index:
                 usable = tuple(
                     match
                     for match in matches
-                    if not (early and match.needs_response) and (match.polls or not polls)
+                    if not (early and match.needs_response)
+                    and (match.polls or not polls)
+                    and (match.begins_operation or not begun)
                 )
                 if usable and _overrides(rule, hook):
                     found.append(Candidate(rule, usable))
@@ -111,6 +119,7 @@ class Index:
             candidates("on_request", early=True),
             candidates("on_response"),
             candidates("on_response", polls=True),
+            candidates("on_response", begun=True),
             candidates("on_operation_end"),
             any(match.request_body for _, matches in covering for match in matches),
             method == "GET" and bool(self._make_plan(service, "PUT", resource_type).on_arrival),

@@ -15,6 +15,7 @@ from armproxy.api import (
     Retry,
     Rewrite,
     Rule,
+    Watch,
 )
 from armproxy.engine import failed_reads, replies, retry
 from armproxy.engine.context import Facilities
@@ -22,10 +23,13 @@ from armproxy.engine.exchange import Exchange
 from armproxy.engine.guards import Guards
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Candidate, Index, Plan
+from armproxy.engine.pacing import Pacer
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.tracking import Tracking
 from armproxy.engine.waits import Waits
 from armproxy.engine.writes import Event, State, Write
+from armproxy.operations.readings import Source
+from armproxy.operations.watch import WatchState
 from armproxy.ports import LostError
 from armproxy.protocol.throttling import is_throttling
 
@@ -52,6 +56,7 @@ class Pipeline:
     recorder: Recorder
     waits: Waits
     tracking: Tracking
+    pacer: Pacer | None
     require_audit: bool
 
     def __post_init__(self) -> None:
@@ -76,6 +81,8 @@ class Pipeline:
         while True:
             if write and queues and (late := await self._queue(exchange, write, queues)):
                 return again.refusal if again else await self._refuse(*late, exchange)
+            if self.pacer and self.pacer.gates:
+                await self.pacer.admit(exchange)
             request = await self._on_request(exchange, plan) if plan.on_request else original
             if isinstance(request, Response):
                 return request
@@ -103,7 +110,7 @@ class Pipeline:
             if isinstance(verdict, Response):
                 return verdict
             again = verdict
-            await self.waits.between_tries(exchange, again.seconds)
+            await self.waits.between_tries(exchange, again.seconds, again.refusal)
             if write and write.state is State.PAUSED:
                 writes.step(write, Event.RESUME)
             exchange.attempt += 1
@@ -198,14 +205,21 @@ class Pipeline:
             return bool(is_wanted) or failed_reads.is_failure(status)
 
         exchange.sent, exchange.reply = request, None
+        watched = is_followed and not request.is_write and self.tracking.watched_by(request)
         try:
-            response = await self.shared.send(request, hold, exchange.client.left.done)
+            if watched:
+                exchange.operation = watched[0]
+                response = await self.tracking.watching.poll(exchange, request, *watched)
+            else:
+                response = await self.shared.send(request, hold, exchange.client.left.done)
+                exchange.throttled += response.status == 429 and is_throttling(response)
         except LostError as error:
             if error.head and request.is_write:
                 self.tracking.take_in(exchange, request, error.head)
             raise
         exchange.reply = response
-        exchange.throttled += is_throttling(response)
+        if self.pacer:
+            self.pacer.observe(exchange, request, response)
         if len(response.body) > _PARSE_IN_THREAD and hold(response.status):
             await asyncio.to_thread(getattr, response, "document")
         if request.method == "GET":
@@ -218,7 +232,7 @@ class Pipeline:
             for candidate in plan.on_status(response.status, failed)
             if candidate.wants_response(original, response, poll=failed)
         }
-        if is_followed:
+        if is_followed and not watched:
             self.tracking.take_in(exchange, request, response)
         if operation := exchange.operation:
             await self.tracking.told(operation)
@@ -228,7 +242,11 @@ class Pipeline:
                 asked |= {
                     c.rule: True for c in polls if c.wants_response(write, response, poll=True)
                 }
-                return response, sorted(asked.items(), key=lambda p: (p[0].priority, p[0].id))
+            else:
+                asked |= {
+                    c.rule: False for c in plan.on_operation_begun if c.wants_request(original)
+                }
+            return response, sorted(asked.items(), key=lambda p: (p[0].priority, p[0].id))
         return response, [*asked.items()]
 
     async def _on_response(
@@ -240,6 +258,7 @@ class Pipeline:
     ) -> Response | _Again:
         retries: list[tuple[str, Retry]] = []
         notes: list[tuple[str, Decision]] = []
+        watch: tuple[str, Watch] | None = None
         verdict: Response | _Again | None = None
         for rule, as_poll in asked:
             decisions = await self.hooks.ask(
@@ -250,6 +269,8 @@ class Pipeline:
                     notes.append((rule.id, decision))
                 elif isinstance(decision, Retry):
                     retries.append((rule.id, decision))
+                elif isinstance(decision, Watch):
+                    watch = watch or (rule.id, decision)
                 elif verdict is None:
                     verdict = await self._answer(rule.id, decision, exchange, request, response)
             if verdict:
@@ -258,12 +279,26 @@ class Pipeline:
             enforced = [pair for pair in retries if pair[0] not in self.index.observed]
             rule_id, longest = max(enforced or retries, key=lambda pair: pair[1].budget)
             verdict = await self._retry(rule_id, longest, exchange, request, response)
+        if watch and verdict is None:
+            verdict = await self._watch(*watch, exchange, response)
         # A note is about the reply that the client gets, so one on a retried reply is dropped.
         for rule_id, note in () if isinstance(verdict, _Again) else notes:
             await self.recorder.decision(rule_id, note, exchange, request, response)
         if verdict and response.stream and getattr(verdict, "stream", None) is not response.stream:
             response.stream.close()
         return verdict or response
+
+    async def _watch(
+        self, rule_id: str, wanted: Watch, exchange: Exchange, response: Response
+    ) -> Response | None:
+        operation, now = exchange.operation, self.shared.clock.monotonic()
+        is_own = operation and operation.owner is exchange and operation.outcome is None
+        if not (operation and is_own) or operation.best_source is Source.RESOURCE:
+            return None
+        if not await self.recorder.decision(rule_id, wanted, exchange):
+            return None
+        exchange.watch = WatchState.of(operation.request, response, now, overrides=wanted.overrides)
+        return exchange.watch.for_client(response, now)
 
     async def _answer(
         self,

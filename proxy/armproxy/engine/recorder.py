@@ -87,6 +87,7 @@ class Recorder:
             error=error or UNSET,
             attempts=exchange.attempt if exchange.attempt > 1 else UNSET,
             fingerprint=self._fingerprint(request),
+            throttled_ms=_if_waited(exchange.throttle_wait),
             queued_ms=_if_waited(exchange.queued),
             retry_wait_ms=_if_waited(exchange.paused),
         )
@@ -116,6 +117,7 @@ class Recorder:
             outcome=operation.outcome.value,
             duration_ms=self._milliseconds(exchange),
             polls=operation.polls,
+            saved_ms=_if_waited(exchange.saved),
             correlation_id=exchange.correlation_id,
             error=error or UNSET,
         )

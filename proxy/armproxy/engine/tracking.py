@@ -1,6 +1,7 @@
 """Shows replies to the tracker, and passes each operation's end on to its write and the rules."""
 
 import asyncio
+from collections.abc import Callable
 
 from armproxy.api import Operation, Outcome, Request, Response, Rule
 from armproxy.audit import fields
@@ -9,9 +10,11 @@ from armproxy.engine.exchange import Exchange
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
 from armproxy.engine.recorder import Recorder
+from armproxy.engine.watching import Watching
 from armproxy.engine.writes import Event, State
 from armproxy.operations import readings
 from armproxy.operations.follower import Follower, TokenSource
+from armproxy.operations.readings import Source
 from armproxy.operations.tracker import Tracked, Tracker
 
 
@@ -23,10 +26,12 @@ class Tracking:
         hooks: Hooks,
         recorder: Recorder,
         own_token: TokenSource | None,
+        is_strained: Callable[[Request], bool],
     ) -> None:
         self.tracker: Tracker[Exchange] = Tracker(self._ended)
         self.follower = Follower(self.tracker, shared.send, shared.clock, own_token)
         self._writes, self._usage, self._clock = shared.writes, shared.usage, shared.clock
+        self.watching = Watching(self.tracker, shared.send, shared.clock, is_strained)
         self._index = index
         self._hooks = hooks
         self._recorder = recorder
@@ -35,6 +40,11 @@ class Tracking:
     def follows(self, read: Request) -> bool:
         """Whether the reply to this read can say something about an operation."""
         return bool(self.tracker.find(read) or self._writes.lingering_deletion(read))
+
+    def watched_by(self, poll: Request) -> tuple[Tracked[Exchange], Source] | None:
+        polled = self.tracker.find(poll)
+        is_watched = polled and polled[0].owner.watch and polled[0].outcome is None
+        return polled if polled and is_watched and polled[1] is not Source.RESOURCE else None
 
     def take_in(self, exchange: Exchange, request: Request, response: Response) -> None:
         if request.is_write:
@@ -70,6 +80,9 @@ class Tracking:
     def _ended(self, operation: Tracked[Exchange]) -> None:
         exchange = operation.owner
         self.follower.forget(operation)
+        if exchange.watch:
+            exchange.saved = exchange.watch.saved(self._clock.monotonic())
+            self.watching.wake(exchange.watch)
         self._usage.count_contents(operation.request, operation.poller)
         if operation.error is None:
             self._recorder.operation(operation, None)

@@ -5,7 +5,7 @@ import math
 from contextlib import suppress
 from functools import partial
 
-from armproxy.api import LookupFailedError, Queue, Request, Response, Retry
+from armproxy.api import LookupFailedError, Queue, Request, Response, Retry, is_throttling
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.lookups import PASSING, look_up
@@ -59,13 +59,16 @@ class Waits:
             if write.state is State.QUEUED:
                 writes.step(write, Event.RESUME)
 
-    async def between_tries(self, exchange: Exchange, seconds: float) -> None:
+    async def between_tries(self, exchange: Exchange, seconds: float, refusal: Response) -> None:
         """Raises ClientLeft."""
         began = self._clock.monotonic()
         try:
             await exchange.wait(self._clock, seconds)
         finally:
-            exchange.paused += self._clock.monotonic() - began
+            if is_throttling(refusal):
+                exchange.throttle_wait += self._clock.monotonic() - began
+            else:
+                exchange.paused += self._clock.monotonic() - began
 
     async def why_not_resend(
         self, exchange: Exchange, write: Write, retry: Retry, refusal: Response

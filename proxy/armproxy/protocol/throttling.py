@@ -1,14 +1,81 @@
-"""Tells a limit on the rate of calls from the other things that Azure says with a 429."""
+"""Azure's limits on the rate of calls: which one a call counts against, and what a reply says."""
 
-from armproxy.protocol.messages import Response
+import re
+from typing import NamedTuple
 
-_BUSY_CODE = "RetryableErrorDueToAnotherOperation"
-_BUSY_SITE = b'"59206"'
+from armproxy.protocol.clouds import Service
+from armproxy.protocol.messages import Request, Response
+
+RETRY_HEADERS = ("Retry-After", "Retry-After-Ms", "x-ms-retry-after-ms")
+_BUSY = re.compile(
+    rb'retryableerror|intransition|inprogress|another ?operation|exclusive lock|"59206"'
+)
+_LIMITED = re.compile(rb"throttl|too ?many ?requests|rate ?limit")
+_ARMS_OWN = ("SubscriptionRequestsThrottled", "TenantRequestsThrottled")
+_KINDS = {"GET": "reads", "HEAD": "reads", "OPTIONS": "reads", "DELETE": "deletes"}
+_REMAINING = {
+    (kind, in_subscription): tuple(
+        f"x-ms-ratelimit-remaining-{scope}-{kind}"
+        for scope in (("subscription", "subscription-global") if in_subscription else ("tenant",))
+    )
+    for kind in ("reads", "writes", "deletes")
+    for in_subscription in (True, False)
+}
+_REFILL = {"reads": 25.0, "writes": 10.0, "deletes": 10.0}
+_ONE_A_SECOND = ("identity", "identityprotection")
+
+
+class Bucket(NamedTuple):
+    caller: str
+    place: str
+    """A subscription, or the host for a tenant's calls."""
+    kind: str
+    type: str | None = None
+    """Set for a provider's own limit."""
+
+    @property
+    def refill(self) -> float:
+        """Calls a second, as documented. For a provider's limit it is only a first guess."""
+        return 1.0 if self.type in _ONE_A_SECOND else _REFILL[self.kind]
 
 
 def is_throttling(response: Response) -> bool:
-    """Network and Web also answer 429 when a resource is busy."""
-    if response.status != 429:
+    """Whether it is a limit on the rate of calls. Providers also say 429 for a busy resource."""
+    if response.status != 429 or _BUSY.search(response.lowered):
         return False
-    is_busy = bool(response.error and _BUSY_CODE in response.error.codes)
-    return not (is_busy or _BUSY_SITE in response.content)
+    has_code = bool(response.error and response.error.code)
+    return not has_code or asks_to_wait(response) or bool(_LIMITED.search(response.lowered))
+
+
+def asks_to_wait(response: Response) -> bool:
+    """Whether it has a Retry-After in any form."""
+    return any(map(response.headers.__contains__, RETRY_HEADERS))
+
+
+def buckets_of(request: Request) -> tuple[Bucket, Bucket]:
+    """The service's own, and that of the provider or collection."""
+    subscription = request.resource and request.resource.subscription
+    place = subscription.lower() if subscription else request.host
+    shared = Bucket(request.caller.key, place, _KINDS.get(request.method, "writes"))
+    return shared, shared._replace(type=request.type or "")
+
+
+def remaining(request: Request, response: Response) -> int | None:
+    """How many more calls ARM's bucket holds, if the reply says."""
+    names = _REMAINING[_KINDS.get(request.method, "writes"), request.key[:15] == "/subscriptions/"]
+    least = None
+    for name in names:
+        if (value := response.headers.get(name)).isdecimal() and len(value) < 10:
+            least = int(value) if least is None else min(least, int(value))
+    return least
+
+
+def bucket_named(request: Request, refusal: Response) -> Bucket:
+    """The one that this 429 says is empty."""
+    shared, providers = buckets_of(request)
+    if request.service is Service.GRAPH:
+        return providers if request.type in _ONE_A_SECOND else shared
+    # ARM gives its own code also for a back end's limit on one operation, and then names that.
+    is_arms = refusal.error and not refusal.error.codes.isdisjoint(_ARMS_OWN)
+    is_arms = is_arms and b"and operation" not in refusal.lowered
+    return shared if is_arms or remaining(request, refusal) == 0 else providers

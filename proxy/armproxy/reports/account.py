@@ -172,6 +172,13 @@ def waits(totals: model.Totals) -> list[str]:
     if totals.throttled:
         calls, cost = counted(totals.throttled, "call"), duration(totals.throttled_seconds)
         said.append(f"Azure throttled {calls} (429), which cost {cost}.")
+    elif totals.throttled_seconds:
+        said.append(
+            f"Staying within Azure's rate limits took {duration(totals.throttled_seconds)}."
+        )
+    if totals.saved_seconds:
+        saved = duration(totals.saved_seconds)
+        said.append(f"Quick polls saved about {saved} of waiting, summed over the operations.")
     if totals.queued_seconds:
         said.append(f"Writes waited in queues for {duration(totals.queued_seconds)}.")
     if totals.retry_wait_seconds:

@@ -68,7 +68,7 @@ class Call(Struct, gc=False):
             self.outcome = "unknown"
         elif status < 400 and not request.error:
             self.outcome = "succeeded"
-        elif status == 404 and request.method in _ASKS_IF_THERE and not request.attempts:
+        elif status == 404 and request.method in _ASKS_IF_THERE and not _was_awaited(request):
             self.outcome = "absent"
         else:
             self.outcome = "failed"
@@ -88,3 +88,8 @@ class Call(Struct, gc=False):
 def throttled_in(request: Request) -> int:
     """The first release's records have only their status."""
     return int(request.status == 429) if request.throttled is UNSET else request.throttled
+
+
+def _was_awaited(request: Request) -> bool:
+    """Whether a rule tried it again for another reason than throttling."""
+    return (request.attempts or 1) > 1 + (request.throttled or 0)

@@ -14,6 +14,7 @@ from armproxy.reports import model
 from armproxy.reports.calls import Call, Repeated
 from armproxy.reports.model import Outcome
 from armproxy.reports.reading import raw_text
+from armproxy.reports.setbacks import WORKED
 
 BareRow = tuple[Any, ...]
 """The fields of a Row with a number for its start. Most are dropped, so it has to be cheap."""
@@ -53,7 +54,9 @@ def bare_row(call: Call, subject: records.CallRecord, start: float, seconds: flo
     decisions: tuple[str, ...] = ()
     if request:
         replied, status = request.duration_ms, request.status
-        waited = (request.queued_ms or 0) + (request.retry_wait_ms or 0)
+        waited = (
+            (request.queued_ms or 0) + (request.retry_wait_ms or 0) + (request.throttled_ms or 0)
+        )
     if call.outcome != "succeeded":
         code = call.error and call.error.code
         if call.repeated_at and call.throttled:
@@ -93,7 +96,7 @@ def call_entry(call: Call) -> model.Call:
     ]
     causes = (error.causes or (error,)) if error else ()
     rescuers = sorted({one.rule for one in decisions if overcomes_error(one)})
-    rescued = rescuers if call.outcome == "succeeded" else []
+    rescued = rescuers if call.outcome in WORKED else []
     reply_seconds = round(max(request.duration_ms, 0) / 1000, 3) if request else None
     recovered_after = reply_seconds if rescued else None
     if tries and tries.worked_at is not None:

@@ -168,6 +168,8 @@ class Totals(Struct):
     """This and the next two are the time during which at least one call was waiting."""
     queued_seconds: float = 0
     retry_wait_seconds: float = 0
+    saved_seconds: float = 0
+    """Of the clients' sleep between polls, summed over the operations."""
 
 
 class Report(Struct, kw_only=True):

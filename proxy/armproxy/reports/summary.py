@@ -9,6 +9,8 @@ from armproxy.reports.filters import Filters
 from armproxy.reports.wording import counted
 
 _MOST_ITEMS = 5
+_WAITS = ("queue", "retry", "watch")
+_WAITS_A_MINUTE = 10
 
 
 class Summary:
@@ -16,13 +18,23 @@ class Summary:
 
     def __init__(self, say: Say, log: str = "-") -> None:
         self._say = say
+        self._waits_said: dict[str, tuple[float, int]] = {}
         self._aggregate = Aggregate(Filters(), rows=0)
         self._aggregate.logs += [] if log == "-" else [log]
 
     def __call__(self, record: records.AnyRecord, size: int) -> None:
-        if said := _announcement(record):
+        if not self._is_routine(record) and (said := _announcement(record)):
             self._say(said[1], said[0], exchange=getattr(record, "exchange", None) or None)
         self._aggregate.add_all([(record, size)])
+
+    def _is_routine(self, record: records.AnyRecord) -> bool:
+        """A storm of waits would bury the command's own output. The summary counts them all."""
+        if not isinstance(record, records.Decision) or record.decision not in _WAITS:
+            return False
+        minute = record.time.timestamp() // 60
+        known, count = self._waits_said.get(record.rule, (minute, 0))
+        self._waits_said[record.rule] = minute, (count := count + 1 if known == minute else 1)
+        return record.decision == "watch" or count > _WAITS_A_MINUTE
 
     def report(self, stop: records.Stop | None = None) -> model.Report:
         """`stop` is not in the log yet, since its totals come from the report."""

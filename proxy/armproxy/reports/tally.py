@@ -62,12 +62,16 @@ class Tally:
         if call.operation:
             totals.operations += 1
             ended = call.operation.outcome
+            if call.operation.saved_ms:
+                totals.saved_seconds += call.operation.saved_ms / 1000
             totals.operation_outcomes[ended] = totals.operation_outcomes.get(ended, 0) + 1
         if call.operation or held:
             self._timeline.add(end, call)
         if outcome not in WORKED:
             self._count_setback(call, end)
-        if request and (call.throttled or request.queued_ms or request.retry_wait_ms):
+        if request and (
+            call.throttled or request.throttled_ms or request.queued_ms or request.retry_wait_ms
+        ):
             self._count_waits(call, request, start)
         if self._rows:
             self._rows.add(end, entries.bare_row(call, subject, start, seconds))
@@ -100,6 +104,8 @@ class Tally:
         self.totals.throttled += call.throttled
         if call.throttled and request.status == 429:
             self._throttled.add(start, call.repeated_at or replied)
+        if request.throttled_ms:
+            self._throttled.add(replied - request.throttled_ms / 1000, replied)
         if request.queued_ms:
             self._queued.add(start, start + request.queued_ms / 1000)
         if request.retry_wait_ms:
@@ -132,7 +138,7 @@ class Tally:
                 holders.add(record.rule)
         for rule in holders:
             self._held.add(rule, max(call.request.duration_ms, 0) / 1000 if call.request else 0)
-        if was_rescued and call.outcome == "succeeded":
+        if was_rescued and call.outcome in WORKED:
             self._recovered.add(end, call)
         # The call itself may be kept, and its notes come last.
         del call.decisions[:-_DECISIONS_KEPT]
@@ -144,6 +150,7 @@ class Tally:
         """The part of a report that is about calls."""
         totals, by_type = self.totals, self._by_type.longest_first()
         totals.throttled_seconds = self._throttled.seconds()
+        totals.saved_seconds = round(totals.saved_seconds, 3)
         totals.queued_seconds = self._queued.seconds()
         totals.retry_wait_seconds = self._paused.seconds()
         changes, notes = (

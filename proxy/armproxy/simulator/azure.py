@@ -10,6 +10,7 @@ from typing import TypeVar
 from armproxy.api import Request, Response, Service
 from armproxy.ports import Clock
 from armproxy.simulator import identity, services
+from armproxy.simulator.limits import Limits
 from armproxy.simulator.metadata import metadata
 from armproxy.simulator.operations import Operations
 from armproxy.simulator.resources import Resources
@@ -51,6 +52,7 @@ class Azure:
         """Every ARM and Graph call that arrived, with its reply."""
         self.intercepts: list[Layer] = []
         """Layers above all others, with which a test scripts a reply or raises LostError."""
+        self.limits: Limits | None = None
         self.role: Role | None = None
         """With one, ARM denies all that it does not allow."""
         self._services = {kind: kind(self) for kind in _service_classes()}
@@ -85,14 +87,23 @@ class Azure:
         elif expires and expires < self.clock.now():
             response = Response.of_error(401, "ExpiredAuthenticationToken", "The token expired.")
         else:
-            denial = self.role.denial(request) if self.role else None
-            response = denial or self.operations.poll(request) or self.dispatch(request)
+            response = self._for_caller(request)
         is_arm = request.service is Service.ARM
         for name in (
             ("x-ms-request-id", "x-ms-correlation-request-id") if is_arm else ("request-id",)
         ):
             response = response.with_header(name, str(uuid.uuid4()))
         self.calls.append((request, response))
+        return response
+
+    def _for_caller(self, request: Request) -> Response:
+        refusal, headers = (
+            self.limits.take(request, self.clock.now()) if self.limits else (None, {})
+        )
+        refusal = refusal or (self.role.denial(request) if self.role else None)
+        response = refusal or self.operations.poll(request) or self.dispatch(request)
+        for name, value in headers.items():
+            response = response.with_header(name, value)
         return response
 
     def _last_resort(self, request: Request) -> Response:

@@ -26,6 +26,9 @@ class Operations:
     def __init__(self, clock: Clock) -> None:
         self.seconds = 0.5
         """How long an operation runs unless its service says otherwise."""
+        self.first_wait: int | None = 1
+        self.poll_wait: int | None = 1
+        """The Retry-After on a first reply and on a poll. Some providers send none."""
         self._clock = clock
         self._all: dict[str, _Operation] = {}
         self._running: dict[str, _Operation] = {}
@@ -52,8 +55,7 @@ class Operations:
         return {
             "Azure-AsyncOperation": f"{base}/locations/westus2/operations/{name}?{query}",
             "Location": f"{base}/locations/westus2/operationresults/{name}?{query}",
-            "Retry-After": "1",
-        }
+        } | _wait(self.first_wait)
 
     def advance(self) -> None:
         """Finish what is due. Operations run whether or not anybody polls them."""
@@ -73,10 +75,14 @@ class Operations:
         if collection == "operationresults":
             if running:
                 location = f"https://{request.host}{request.target}"
-                return Response.of(202, None, {"Location": location, "Retry-After": "1"})
+                return Response.of(202, None, {"Location": location} | _wait(self.poll_wait))
             if isinstance(operation.result, Response):
                 return operation.result
             return Response.of(400, {"error": error}) if error else Response.of(204)
         status = operation.running if running else "Failed" if error else "Succeeded"
         body = {"name": name, "status": status} | ({"error": error} if error else {})
-        return Response.of(200, body, {"Retry-After": "1"} if running else None)
+        return Response.of(200, body, _wait(self.poll_wait) if running else None)
+
+
+def _wait(seconds: int | None) -> dict[str, str]:
+    return {} if seconds is None else {"Retry-After": str(seconds)}

@@ -56,7 +56,7 @@ def _annotations(ending: "Ending", failure: Level) -> list[Annotation]:
     for one in (*report.changes, *report.notes):
         if one.decision == "refuse" and one.applied:
             found.append((failure, summary.describe_decision(one)))
-        elif one.decision != "queue":
+        elif one.decision not in ("queue", "watch"):
             found.append(
                 ("warning" if one.decision == "note" else "notice", summary.describe_decision(one))
             )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from armproxy.api import Conflict, Memory, Request, ResourceId, Response
+from armproxy.api import Conflict, Memory, Request, ResourceId, Response, is_throttling
 from armproxy.engine.writes import conflicts
 from armproxy.engine.writes.conflicts import (
     LATER_WRITE,
@@ -314,8 +314,9 @@ class Writes:
 
     @staticmethod
     def risk_of_resending(refusal: Response) -> Risk:
-        """An object that is too new to be found is no sign of another write."""
-        return Risk.CONCURRENT if refusal.status in (403, 404) else Risk.STALE
+        """Neither throttling nor an object that is too new is a sign of another write."""
+        is_unrelated = refusal.status in (403, 404) or is_throttling(refusal)
+        return Risk.CONCURRENT if is_unrelated else Risk.STALE
 
     def is_unopposed(self, write: Write) -> bool:
         """Whether `conflict` would surely find nothing. This is quick."""

@@ -1,0 +1,172 @@
+"""Holds a client's poll of a watched operation, polls in its place, and answers at the end.
+
+Each extra poll is the held request itself, so none is made for a client that has gone.
+"""
+
+import asyncio
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
+
+from armproxy.api import Memory, Request, Response
+from armproxy.engine.exchange import Exchange
+from armproxy.operations.readings import Source
+from armproxy.operations.tracker import Tracked, Tracker
+from armproxy.operations.watch import WatchState, identity_of, is_running
+from armproxy.ports import Clock, Send, SendError
+
+MAX_HOLD = 25
+"""Well under the shortest time-out of a client, which is 100 s."""
+POLLS_A_SECOND = 5
+"""Of one caller's extra polls. ARM refills its reads by 25 a second."""
+
+
+class Watching:
+    def __init__(
+        self,
+        tracker: Tracker[Exchange],
+        send: Send,
+        clock: Clock,
+        is_strained: Callable[[Request], bool],
+    ) -> None:
+        self._tracker, self._send, self._clock = tracker, send, clock
+        self._is_strained = is_strained
+        self._slots = Memory(clock.monotonic)
+        self._ends: WeakKeyDictionary[WatchState, asyncio.Future[None]] = WeakKeyDictionary()
+        self._is_stopping = False
+
+    def wake(self, watch: WatchState) -> None:
+        if end := self._ends.pop(watch, None):
+            end.set_result(None)
+
+    def release(self) -> None:
+        """Answer every held poll now, and hold no more."""
+        self._is_stopping = True
+        for watch in list(self._ends):
+            self.wake(watch)
+
+    async def poll(
+        self, exchange: Exchange, poll: Request, operation: Tracked[Exchange], source: Source
+    ) -> Response:
+        """The tracker has seen the reply that this gives. Raises ClientLeft and SendError."""
+        watch = operation.owner.watch
+        assert watch
+        watch.waiters += 1
+        try:
+            return await _Held(self, exchange, poll, operation, source, watch).answer()
+        finally:
+            watch.waiters -= 1
+            if operation.outcome and not watch.waiters:
+                watch.latest = None
+
+    async def ask(self, held: "_Held") -> Response:
+        watch, now = held.watch, self._clock.monotonic
+        watch.note_poll(now())
+        reply = await self._send(held.poll, None, held.exchange.client.left.done)
+        held.exchange.throttled += reply.status == 429
+        was_open = held.operation.outcome is None
+        self._tracker.observe(held.operation, held.source, reply, now(), held.poll)
+        if (was_open and held.operation.outcome) or held.is_running(reply):
+            watch.latest = None if reply.stream else (identity_of(held.poll), now(), reply)
+        watch.heed(reply)
+        return reply
+
+    async def sleep(self, held: "_Held", until: float) -> bool:
+        """Whether to go on holding."""
+        if not (self._is_stopping or held.operation.outcome):
+            end = self._ends.setdefault(held.watch, asyncio.Future())
+            await held.exchange.wait(self._clock, max(until - self.now(), 0), end)
+        return not (self._is_stopping or held.operation.outcome)
+
+    def now(self) -> float:
+        return self._clock.monotonic()
+
+    def may_poll(self, held: "_Held") -> bool:
+        """If not, the watch's next poll is put off."""
+        now, caller = self.now(), held.poll.caller.key
+        slot = max(self._slots.get(caller, 0), now - 1) + 1 / POLLS_A_SECOND
+        if slot > now or self._is_strained(held.poll):
+            held.watch.note_poll(now)
+            return False
+        self._slots.set(caller, slot, 2)
+        return True
+
+
+class _Held:
+    """One poll of one client."""
+
+    def __init__(
+        self,
+        watching: Watching,
+        exchange: Exchange,
+        poll: Request,
+        operation: Tracked[Exchange],
+        source: Source,
+        watch: WatchState,
+    ) -> None:
+        self._watching, self.exchange, self.poll = watching, exchange, poll
+        self.operation, self.source, self.watch = operation, source, watch
+
+    def is_running(self, reply: Response) -> bool:
+        operation = self.operation
+        return not operation.outcome and is_running(
+            operation.request, self.poll, self.source, reply
+        )
+
+    async def answer(self) -> Response:
+        watching, watch = self._watching, self.watch
+        running = self._shared(watch.interval(watching.now())) or await self._own_poll()
+        if not self.is_running(running):
+            is_open = running.ok and not self.operation.outcome
+            return watch.for_client(running, watching.now()) if is_open else running
+        deadline = self.exchange.deadline(MAX_HOLD)
+        while not watch.is_off and watching.now() < deadline:
+            if not await watching.sleep(self, min(watch.next_poll, deadline)):
+                break
+            if watching.now() < watch.next_poll or watch.is_off or not watching.may_poll(self):
+                continue
+            reply = await self._extra_poll()
+            if reply and self.is_running(reply):
+                running = reply
+            elif reply and (reply.ok or self.operation.outcome):
+                return reply if self.operation.outcome else watch.for_client(reply, watching.now())
+            else:
+                # If the fault lasts, the client must meet it about when it would have.
+                deadline = min(deadline, self.exchange.arrived + watch.natural)
+        if self.operation.outcome and (last := await self._last_reply()):
+            return last
+        return watch.for_client(running, watching.now())
+
+    def _shared(self, seconds: float) -> Response | None:
+        identity, time, reply = self.watch.latest or (None, 0.0, None)
+        is_fresh = self._watching.now() - time < seconds and not self.watch.is_off
+        return reply if is_fresh and identity == identity_of(self.poll) else None
+
+    async def _own_poll(self) -> Response:
+        """A fault counts only from the time at which the client would have polled."""
+        watching, watch = self._watching, self.watch
+        due = min(watch.hurried + watch.natural, self.exchange.deadline(MAX_HOLD))
+        while watching.now() < due and not self.operation.outcome:
+            reply = await self._extra_poll()
+            if reply and (reply.ok or reply.status == 401 or self.operation.outcome):
+                return reply
+            if not await watching.sleep(self, due if watch.is_off else min(watch.next_poll, due)):
+                break
+        return await watching.ask(self)
+
+    async def _extra_poll(self) -> Response | None:
+        try:
+            reply = await self._watching.ask(self)
+        except SendError:
+            return None
+        if reply.stream and not (reply.ok or self.operation.outcome):
+            reply.stream.close()
+        return reply
+
+    async def _last_reply(self) -> Response | None:
+        """Another poll saw the end. A client with another token gets Azure's word for itself."""
+        identity, _, last = self.watch.latest or (None, 0.0, None)
+        ended = last and not is_running(self.operation.request, self.poll, self.source, last)
+        if ended and identity == identity_of(self.poll):
+            return last
+        reply = await self._extra_poll()
+        return reply if reply and (reply.ok or (last and reply.status == last.status)) else None
