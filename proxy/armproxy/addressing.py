@@ -2,14 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from msgspec import UNSET
 
-from armproxy.api import Request, Run, run_tool
+from armproxy.api import Request, ResourceId, Run, run_tool
 from armproxy.audit import records
 from armproxy.audit.log import AuditLog
 from armproxy.ports import Say
@@ -46,9 +45,8 @@ async def _if_readable(source: Source) -> Inventory:
     return Inventory()
 
 
-def _one_subfolder(folders: set[Path]) -> str | None:
+def _subfolder(folder: Path) -> str | None:
     with suppress(OSError, ValueError):
-        [folder] = folders
         return str(folder.relative_to(Path.cwd())) if folder != Path.cwd() else None
     return None
 
@@ -121,18 +119,40 @@ class Addressing:
                 task.cancel()
 
     async def _record(self, seen: list[_Seen]) -> None:
-        state = Inventory.of([await stored_state(one.project) for one in seen])
-        self._run.in_state = state.ids
+        states = [await stored_state(one.project) for one in seen]
+        whole = Inventory.of(states)
+        self._run.in_state = whole.ids
         # Showing a plan takes seconds, which a run that went well should not have to wait for.
         is_wanted = self._run.exit_code or any(
-            method == "DELETE" and not state.address_of(method, path)
+            method == "DELETE" and not whole.address_of(method, path)
             for path, method in self._called.items()
         )
-        earlier = Inventory.of([await self._earlier(one) for one in seen] if is_wanted else [])
-        folder = _one_subfolder({one.project.folder for one in seen})
-        for path, address, is_orphan in self._addresses(state, earlier):
+        missing = {
+            path: resource
+            for path, method in self._called.items()
+            if method in ("PUT", "GET") and (resource := Request(method, path).resource)
+            if resource.name and not whole.holder_of(resource)
+        }
+        found: dict[str, tuple[str | None, Project | None]] = {}
+        planned: set[str] = set()
+        for one, state in zip(seen, states, strict=True):
+            earlier = await self._earlier(one) if is_wanted else Inventory()
+            meant = await asyncio.to_thread(_planned_addresses, missing, state, earlier)
+            planned |= meant.keys()
+            stored = self._stored_addresses(missing.keys() & self._own, state, earlier)
+            found |= {path: (address, one.project) for path, address in (stored | meant).items()}
+        orphans = {
+            creation.path
+            for creation in self._creations.standing()
+            if creation.path in missing and (creation.path in planned or self._is_lost(creation))
+        }
+        only = seen[0].project if len({one.project.stack for one in seen}) == 1 else None
+        found = dict.fromkeys(orphans, (None, only)) | found
+        stacks = {id(one.project): one.project.stack for one in seen}
+        for path, (address, project) in found.items():
             record = records.Address(**self._audit.stamp(), path=path, address=address)
-            record.orphan, record.folder = is_orphan, folder if is_orphan else None
+            record.orphan, record.stack = path in orphans, stacks.get(id(project))
+            record.folder = _subfolder(project.folder) if project and record.orphan else None
             self._audit.post_soon(record)
 
     async def _earlier(self, seen: _Seen) -> Inventory:
@@ -144,31 +164,25 @@ class Addressing:
             return await _if_readable(StateFile(project.local.backup))
         return await seen.before_deletes if seen.before_deletes else Inventory()
 
-    def _addresses(
-        self, state: Inventory, earlier: Inventory
-    ) -> Iterator[tuple[str, str | None, bool]]:
-        """Each path that has an address or is an orphan, with both facts."""
-        missing = {
-            path: resource
+    def _stored_addresses(
+        self, new: set[str], state: Inventory, earlier: Inventory
+    ) -> dict[str, str]:
+        """A parent's address would be wrong for what is `new`, and has one of its own."""
+        return {
+            path: address
             for path, method in self._called.items()
-            if method in ("PUT", "GET") and (resource := Request(method, path).resource)
-            if resource.name and not state.holder_of(resource)
+            if path not in new
+            if (address := state.address_of(method, path) or earlier.address_of(method, path))
         }
-        replaced = {one.address for one in earlier.planned if one.is_replacement}
-        planned = earlier.planned_addresses(missing.values(), state.addresses - replaced)
-        created = {creation.path: creation for creation in self._creations.standing()}
-        for path, method in self._called.items():
-            address = planned.get(missing[path].key) if path in missing else None
-            creation = created.get(path) if path in missing else None
-            is_orphan = bool(creation and self._is_orphan(creation, address, earlier))
-            # A parent's address would be wrong for a resource that has one of its own.
-            if not (address or is_orphan or (path in self._own and path in missing)):
-                address = state.address_of(method, path) or earlier.address_of(method, path)
-            if address or is_orphan:
-                yield path, address, is_orphan
 
-    def _is_orphan(self, creation: Creation, address: str | None, earlier: Inventory) -> bool:
-        if earlier.planned:
-            return address is not None
-        # After a command that succeeded, what the state lacks is a part of another resource.
+    def _is_lost(self, creation: Creation) -> bool:
+        """After a command that succeeded, what the state lacks is a part of another resource."""
         return creation.was_missing and bool(self._run.exit_code or creation.outcome == "unknown")
+
+
+def _planned_addresses(
+    missing: dict[str, ResourceId], state: Inventory, plan: Inventory
+) -> dict[str, str]:
+    replaced = {one.address for one in plan.planned if one.is_replacement}
+    found = plan.planned_addresses(missing.values(), state.addresses - replaced)
+    return {path: found[one.key] for path, one in missing.items() if one.key in found}

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from armproxy.cli import main
+from armproxy.stacks.project import Project
 from armproxy.testing import GROUP, Harness, LostError
 from tests.reports.logs import line, log_of
 from tests.rules.faults import NETWORK, always
@@ -82,6 +83,7 @@ def test_nothing_that_was_deleted_since_is_offered(deleted):
     [
         (ACCEPTED + line("operation", path=NETWORK, outcome="failed"), FILES, "creation failed"),
         (CREATED, FILES[:2], "address was not found"),
+        (line("request", path=NETWORK, status=201, fingerprint="f"), FILES, "Check whose it is"),
         (
             CREATED + line("address", path=NETWORK, orphan=True, address="a.b\n}"),
             FILES[:2],
@@ -99,6 +101,35 @@ def test_the_log_is_enough_where_its_run_found_the_address():
     result = imports(CREATED + line("address", orphan=True, **address))
     assert (result.stdout, "No state was found here" in result.stderr) == (BLOCK, True)
     assert imports(CREATED + line("address", **address)).stdout == ""
+
+
+@pytest.fixture
+def project(monkeypatch):
+    """A project in the working folder, whose tool is never run."""
+    here = Project.of("terraform", ["terraform", "apply"], Path.cwd(), {})
+    monkeypatch.setattr("armproxy.cli.commands.imports.folder_project", lambda *_: here)
+    return here
+
+
+def test_what_another_stack_holds_or_lost_is_never_an_active_block(project):
+    def printed_after(**fields):
+        return imports(
+            CREATED + line("address", path=NETWORK, address="a.b", **fields), *FILES
+        ).stdout
+
+    assert printed_after(stack="other") == ""
+    assert printed_after(stack="other", orphan=True).startswith("# A run in another folder")
+    assert (
+        printed_after(stack=project.stack, orphan=True)
+        == printed_after(stack=project.stack)
+        == BLOCK
+    )
+
+
+def test_a_delete_that_failed_deleted_nothing():
+    deletion = line("request", 2, method="DELETE", path=NETWORK, status=202, operation="2")
+    deletion += line("operation", 2, method="DELETE", path=NETWORK, outcome="failed")
+    assert imports(CREATED + deletion, *FILES).stdout == BLOCK
 
 
 def test_an_address_that_now_holds_another_resource_is_not_offered():

@@ -89,6 +89,20 @@ async def test_a_plain_template_gives_its_actions_with_no_lookup():
     assert not [call for call, _ in proxy.azure.calls if call.key.endswith("/operations")]
 
 
+async def test_a_link_that_a_parameter_names_counts_at_its_own_group():
+    proxy, hub = Harness(), f"{HOME}/resourceGroups/hub"
+    body = template(resource("A.B/cards", properties={"subnet": {"id": "[concat('a')]"}}))
+    body["parameters"] = {"s": {"value": f"{hub}/providers/{NETWORKS}/n/subnets/s"}}
+    await proxy.send("PUT", DEPLOYMENT, {"properties": body})
+    assert (await role_after(proxy))[0]["AssignableScopes"] == [hub, GROUP]
+
+
+async def test_an_extension_in_the_classic_form_gives_no_made_up_action():
+    proxy, classic = Harness(), resource("A.B/c/providers/roleAssignments")
+    await proxy.send("PUT", DEPLOYMENT, {"properties": template(classic)})
+    assert "providers/" not in str((await role_after(proxy))[0]["Actions"])
+
+
 MODULE = resource(
     "Microsoft.Resources/deployments",
     properties=template(

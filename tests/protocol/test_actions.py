@@ -32,6 +32,12 @@ BOARD = "/providers/Microsoft.Management/managementGroups/board"
         ),
         ("POST", f"{HOME}/providers/Microsoft.Web/register", "Web/register/action", HOME),
         ("GET", f"{NETWORK}/subnets", "Network/virtualNetworks/subnets/read", GROUP),
+        (
+            "POST",
+            f"{HOME}/providers/Microsoft.Storage/checkNameAvailability",
+            "Storage/checkNameAvailability/read",
+            HOME,
+        ),
         ("PATCH", SITE, "Web/sites/write", GROUP),
         (
             "DELETE",
@@ -71,6 +77,7 @@ def test_what_any_caller_may_list_needs_none(path):
 
 SUBNET = f"{NETWORK}/subnets/a"
 NSG = f"{GROUP}/providers/Microsoft.Network/networkSecurityGroups/g"
+BY_EXPRESSION = "[resourceId('Microsoft.Network/virtualNetworks/subnets', 'a', 'b')]"
 JOIN = "Network/virtualNetworks/subnets/join"
 
 
@@ -91,6 +98,13 @@ JOIN = "Network/virtualNetworks/subnets/join"
             [JOIN + "ViaServiceEndpoint"],
         ),
         (SITE, {"tags": {"subnet": SUBNET}}, []),
+        (SITE, {"properties": {"value": SUBNET, "scopes": [NSG]}}, []),
+        (f"{SITE}/config/appsettings", {"properties": {"subnetId": SUBNET}}, []),
+        (
+            SITE,
+            {"properties": {"pools": [{"vnetSubnetID": BY_EXPRESSION}]}},
+            [JOIN],
+        ),
         (
             SUBNET,
             {"id": SUBNET, "properties": {"networkSecurityGroup": {"id": NSG}}},

@@ -126,6 +126,8 @@ async def test_a_call_that_never_works_is_one_failure_with_its_tries():
         ({"method": "DELETE"}, "absent"),
         ({"method": "GET", "attempts": 5}, "failed"),
         ({"method": "PUT"}, "failed"),
+        ({"method": "POST", "path": "/sites/s/config/backup/list"}, "absent"),
+        ({"method": "POST", "path": "/sites/s/restart"}, "failed"),
     ],
 )
 def test_a_404_is_a_failure_only_where_the_resource_had_to_exist(fields, outcome):
@@ -211,6 +213,17 @@ def test_a_denial_that_passed_is_no_missing_permission():
         (
             run_of(line("address", orphan=True, address="a.b")),
             "The command exited with 1. Azure went on to create a.b, which the state lacks.",
+        ),
+        (
+            run_of(
+                line("request", status=400),
+                line("request", 2, method="GET", status=400, time=at(9)),
+            ),
+            "The command exited with 1. PUT things/one failed",
+        ),
+        (
+            run_of(line("operation", outcome="unknown", error={"message": LACKS})),
+            "The command exited with 1. Azure denied the polls of PUT things/one, which may have",
         ),
         (run_of(DENIED) + run_of(exit_code=0, run="s"), "The last run's command succeeded."),
     ],

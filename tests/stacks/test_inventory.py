@@ -80,6 +80,18 @@ GRANT = create("azurerm_role_assignment.a", name=None, scope=GROUP)
         (SITE + "2", SAME_NAME, None),
         (SUBNET, SUBNETS, "azurerm_subnet.hub"),
         (SUBNET, SUBNETS[:1], None),
+        (
+            SUBNET,
+            [create("azurerm_subnet.s", name="web", virtual_network_name="spoke", x_id=None)],
+            None,
+        ),
+        (
+            SUBNET,
+            [create("azurerm_subnet.s", name="web", virtual_network_name=None)],
+            "azurerm_subnet.s",
+        ),
+        (GROUP, [create("azurerm_virtual_network.n", name="rg", **IN_GROUP)], None),
+        (f"{GROUP}/providers/Microsoft.Network/networkSecurityGroups/shop", SAME_NAME, None),
         (GROUP, [create("azurerm_resource_group.g", name="rg")], "azurerm_resource_group.g"),
         (ASSIGNMENT, [GRANT], "azurerm_role_assignment.a"),
         (ASSIGNMENT, [GRANT, GRANT | {"address": "azurerm_role_assignment.b"}], None),

@@ -103,6 +103,8 @@ class Address(Record, tag="address", kw_only=True, omit_defaults=True):
     """The run created it, or may have, and the state lacked it when the command had ended."""
     folder: str | None = None
     """Where the tool ran for an orphan, if that was below the working folder."""
+    stack: str | None = None
+    """A hash of the project's folder and workspace, where it is known whose the path is."""
 
 
 class CallRecord(Record, kw_only=True):

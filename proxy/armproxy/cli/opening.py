@@ -1,5 +1,6 @@
 """What a proxy says first: its mode, its guards and its settings file."""
 
+from armproxy.cli.output import say
 from armproxy.config import Configuration
 
 
@@ -13,3 +14,9 @@ def first_line(configuration: Configuration) -> str:
         guard.label + " (NOT enforced)" * guard.observes_only for guard in configuration.guards
     )
     return f"Mode: {mode}. Guards: {guards or 'none'}. Settings: {configuration.file or 'no file'}."
+
+
+def announce(configuration: Configuration) -> None:
+    """`--quiet` must not hide that a guard is off."""
+    is_off = any(guard.observes_only for guard in configuration.guards)
+    say(first_line(configuration), "warning" if is_off else "info")

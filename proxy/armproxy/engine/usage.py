@@ -21,6 +21,7 @@ _PARSE_IN_THREAD = 32 * 2**10
 _MAX_LOOKUPS = 200
 _MAX_READING = 16
 _PATIENCE_AT_STOP = 10
+_STACKS = "microsoft.resources/deploymentstacks"
 _TEMPLATE_CALLS = (None, "validate", "whatif")
 _METHODS = {"create": "PUT", "read": "GET", "delete": "DELETE", "action": "POST"}
 
@@ -56,6 +57,9 @@ class Usage:
         if write.type == DEPLOYMENTS:
             if (resource.action and resource.action.lower()) in _TEMPLATE_CALLS:
                 self._parse(write, lambda: _template_needs(write, scope_of(resource)))
+        elif write.type == _STACKS and write.method == "PUT":
+            unread = Need(records.UNREAD_DEPLOYMENT, scope := scope_of(resource))
+            self._parse(write, lambda: {unread, *_template_needs(write, scope)})
         elif write.method != "POST" and may_link(write.lowered):
             kind, scope = resource.type, scope_of(resource)
             self._parse(
@@ -171,7 +175,9 @@ def _short(text: str) -> str:
 def _template_needs(call: Request, scope: str) -> set[Need]:
     """Azure checks these for validate and whatIf too, which list no operations afterwards."""
     contents = contents_of(call, scope)
-    is_unread = call.method == "POST" and bool(contents.conditional)
+    is_unread = call.method == "POST" and bool(
+        contents.conditional or not call.get("/properties/template")
+    )
     return contents.certain | ({Need(records.UNREAD_PREVIEW, scope)} if is_unread else set())
 
 

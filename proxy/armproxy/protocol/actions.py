@@ -8,11 +8,16 @@ from armproxy.protocol.resource_ids import ResourceId, ResourceIdError
 
 _SUBSCRIPTIONS = "Microsoft.Resources/subscriptions"
 _VERBS = {"GET": "read", "HEAD": "read", "PUT": "write", "PATCH": "write", "DELETE": "delete"}
+# Their published lists have the check of a name as a read, although it is a POST.
+_NAME_READS = {
+    f"microsoft.{name}"
+    for name in ("apimanagement", "containerregistry", "keyvault", "storage", "web")
+}
 _NETWORK = "Microsoft.Network/"
 _SUBNETS = f"{_NETWORK}virtualNetworks/subnets"
 _EVENT_HUB_RULES = "Microsoft.EventHub/namespaces/authorizationRules"
 _ASSIGN = "Microsoft.ManagedIdentity/userAssignedIdentities/assign/action"
-# By the key under which a body usually names one, where a template hides its ID.
+# By the key under which a body names one.
 _JOINED_BY_KEY = {
     "subnet": _SUBNETS,
     "networksecuritygroup": f"{_NETWORK}networkSecurityGroups",
@@ -30,17 +35,24 @@ _JOINED_BY_KEY = {
     "virtualnetwork": f"{_NETWORK}virtualNetworks",
     "remotevirtualnetwork": f"{_NETWORK}virtualNetworks",
 }
-_JOINED = {kind.lower(): kind for kind in _JOINED_BY_KEY.values()}
+_JOINED_BY_KEY |= {
+    "publicipaddresses": _JOINED_BY_KEY["publicipaddress"],
+    "publicipprefixes": _JOINED_BY_KEY["publicipprefix"],
+    "virtualnetworkrules": _SUBNETS,
+}
+_SUBNET_KEY = re.compile("[a-z]*subnet(?:resource)?id")
+_TYPE_IN_EXPRESSION = re.compile(
+    r"resourceId\([^()]{0,300}?'(\w+\.[\w.]+(?:/\w+)+)'", re.IGNORECASE
+)
+_FREE_FORM = ("/config/appsettings", "/secrets", "/namedvalues", "/variables")
 _DIAGNOSTIC_TARGETS = {
     "workspaceid": "Microsoft.OperationalInsights/workspaces/sharedKeys/action",
     "storageaccountid": "Microsoft.Storage/storageAccounts/listKeys/action",
     "eventhubauthorizationruleid": f"{_EVENT_HUB_RULES}/listKeys/action",
 }
-# In a body that echoes a read, these list who uses the resource.
-_BACK_LINKS = {"subnets", "networkinterfaces", "flowlogs", "virtualnetworks", "firewalls"}
 _NOT_SETTINGS = ("tags", "metadata", "template", "parameters", "policyrule", "resources")
 _HINTS = re.compile(
-    rb"microsoft\.network\\?/|userassignedidentities|workspaceid|storageaccountid|ruleid"
+    rb"microsoft\.network\\?/|userassignedidentities|workspaceid|storageaccountid|ruleid|privatelinkserviceid"
 )
 
 
@@ -67,6 +79,8 @@ def need_of(method: str, resource: ResourceId) -> Need | None:
     is_open = scope == "/" and (resource.implied or not resource.types)
     if is_open or (method not in _VERBS and method != "POST"):
         return None
+    if (resource.action or "").lower() == "checknameavailability" and kind.lower() in _NAME_READS:
+        return Need(f"{kind}/{resource.action}/read", scope)
     if method == "POST":
         return Need("/".join(filter(None, (kind, resource.action, "action"))), scope)
     if not resource.types:
@@ -97,29 +111,32 @@ def may_link(lowered_body: bytes) -> bool:
 def linked_needs(kind: str, own: str, body: Any, scope: str) -> Iterator[Need]:
     """For a resource of this type and key. An ID behind an expression counts at `scope`."""
     kind = kind.lower()
-    for keys, value in _strings(body, ()):
-        target = _resource(value)
+    for keys, value in (
+        () if kind.endswith(_FREE_FORM) or own.endswith(_FREE_FORM) else _strings(body, ())
+    ):
+        target = resource_in(value)
         is_own = (
             target
             and own
             and (f"{target.key}/".startswith(f"{own}/") or own.startswith(f"{target.key}/"))
         )
         if (target or value.startswith("[")) and not is_own:
-            action = _linked_action(kind, keys, target)
+            action = _linked_action(kind, keys, target.type if target else _type_in(value))
             yield from [Need(action, scope_of(target) if target else scope)] if action else ()
 
 
-def _linked_action(kind: str, keys: tuple[str, ...], target: ResourceId | None) -> str | None:
+def _linked_action(kind: str, keys: tuple[str, ...], target: str | None) -> str | None:
     key = keys[-2] if keys[-1] == "id" and len(keys) > 1 else keys[-1]
     if key == "userassignedidentities":
         return _ASSIGN
     if kind == "microsoft.insights/diagnosticsettings":
         return _DIAGNOSTIC_TARGETS.get(key)
     if key == "privatelinkserviceid" and "privatelinkserviceconnections" in keys:
-        return f"{target.type}/privateEndpointConnectionsApproval/action" if target else None
-    joined = _JOINED.get(target.type.lower()) if target else _JOINED_BY_KEY.get(key)
-    is_back_link = key in _BACK_LINKS and kind.startswith(_NETWORK.lower())
-    if joined is None or is_back_link or keys[0] != "properties" or "scope" in key:
+        return f"{target}/privateEndpointConnectionsApproval/action" if target else None
+    joined = _SUBNETS if _SUBNET_KEY.fullmatch(key) else _JOINED_BY_KEY.get(key)
+    # In a body that echoes a read, this lists who uses the resource.
+    is_back_link = key == "networkinterfaces" and kind.startswith(_NETWORK.lower())
+    if joined is None or is_back_link or (target or joined).lower() != joined.lower():
         return None
     if joined == _SUBNETS and (
         "virtualnetworkrules" in keys or kind.endswith("/virtualnetworkrules")
@@ -128,6 +145,11 @@ def _linked_action(kind: str, keys: tuple[str, ...], target: ResourceId | None) 
     if joined.endswith("/virtualNetworks") and key != "virtualnetwork":
         return f"{joined}/peer/action" if key == "remotevirtualnetwork" else None
     return f"{joined}/join/action"
+
+
+def _type_in(expression: str) -> str | None:
+    found = _TYPE_IN_EXPRESSION.search(expression[:1000])
+    return found[1] if found else None
 
 
 def _strings(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -145,7 +167,7 @@ def _strings(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...
                 yield from _strings(item, (*keys, name.lower()))
 
 
-def _resource(text: str) -> ResourceId | None:
+def resource_in(text: str) -> ResourceId | None:
     if not text[:15].lower().startswith("/subscriptions/"):
         return None
     try:

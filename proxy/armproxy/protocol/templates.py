@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from armproxy.protocol import documents
-from armproxy.protocol.actions import Need, linked_needs
+from armproxy.protocol.actions import Need, linked_needs, resource_in, scope_of
 from armproxy.protocol.messages import Request
 from armproxy.protocol.pointers import text_at, value_at
 
@@ -33,6 +33,18 @@ def contents_of(deployment: Request, scope: str) -> Contents:
             template = documents.loads(template.encode())
     contents = Contents(is_whole=not _READS_AT_RUN_TIME.search(deployment.lowered))
     _add(contents, template, "", scope, is_certain=True)
+    given = deployment.get("/properties/parameters")
+    values = (
+        text_at(one, "/value") for one in (given.values() if isinstance(given, Mapping) else ())
+    )
+    for target in filter(None, map(resource_in, values)):
+        # A link that an expression hides is most often to a resource that a parameter names.
+        links = (
+            n for n in contents.certain if n.action.lower().rsplit("/", 2)[0] == target.type.lower()
+        )
+        contents.certain |= {
+            Need(n.action, scope_of(target)) for n in links if n.action.endswith("/action")
+        }
     return contents
 
 
@@ -45,7 +57,8 @@ def _add(contents: Contents, template: Any, parent: str, scope: str, *, is_certa
         if condition is False or value_at(resource, "/existing") is True:
             continue
         is_sure = is_certain and condition is True and value_at(resource, "/copy") is None
-        is_named = _TYPE.fullmatch(kind) is not None
+        # An extension in the classic form has its provider in its name, which can be an expression.
+        is_named = _TYPE.fullmatch(kind) is not None and "providers" not in kind.lower().split("/")
         contents.is_whole &= (
             is_sure and is_named and not any(value_at(resource, at) for at in _ELSEWHERE)
         )

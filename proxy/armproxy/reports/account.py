@@ -6,8 +6,9 @@ The terminal, the job summary and every format of a report show these words.
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from armproxy.protocol.messages import READ_METHODS
 from armproxy.reports import model, wording
 from armproxy.reports.wording import counted, duration
 
@@ -65,15 +66,23 @@ def _ending(run: model.Run, *, is_one_of_many: bool) -> str:
 
 
 def _last_failure(failures: list[model.Call]) -> str:
-    # An end that was not seen is dated when the proxy gave up, which is always late.
-    call = max(failures, key=lambda c: (c.outcome != "unknown", c.start + timedelta(0, c.seconds)))
+    call = max(failures, key=_weight)
     subject = f"{call.method} {wording.name(call)}"
     if call.denials:
-        return f"Azure denied {subject}: the caller lacks {_lack(call.denials[0])}."
+        lacks = f"the caller lacks {_lack(call.denials[0])}."
+        if call.outcome == "unknown":
+            return f"Azure denied the polls of {subject}, which may have finished: {lacks}"
+        return f"Azure denied {subject}: {lacks}"
     if call.outcome == "unknown":
         return f"The end of {subject} was not seen, and Azure may have gone on with it."
     ended = "was canceled" if call.outcome == "canceled" else "failed"
     return f"{subject} {ended}: {wording.cause(wording.causes(call)[0]).rstrip('.')}."
+
+
+def _weight(call: model.Call) -> tuple[bool, bool, datetime]:
+    """Tools put up with many a failed read. An unseen end is dated when the proxy gave up."""
+    is_grave = call.method not in READ_METHODS or bool(call.denials)
+    return is_grave, call.outcome != "unknown", call.start + timedelta(seconds=call.seconds)
 
 
 def _lack(denial: model.Denial) -> str:

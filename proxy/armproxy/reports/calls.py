@@ -9,7 +9,7 @@ from armproxy.reports.model import Outcome
 
 _LOOK_BACK = 8
 _SUBSTANCE = attrgetter(*(set(Decision.__struct_fields__) - set(CallRecord.__struct_fields__)))
-_ASKS_IF_THERE = ("GET", "HEAD", "DELETE")
+_READING = ("list", "get")
 
 
 class Repeated(Struct, gc=False):
@@ -38,6 +38,7 @@ class Call(Struct, gc=False):
     is_open: bool = True
     throttled: int = 0
     """The replies to it and to its polls that were throttling."""
+    throttled_polls_ms: float = 0
     tries: Tries | None = None
     repeated_at: float | None = None
     """When the client's next try arrived."""
@@ -68,7 +69,7 @@ class Call(Struct, gc=False):
             self.outcome = "unknown"
         elif status < 400 and not request.error:
             self.outcome = "succeeded"
-        elif status == 404 and request.method in _ASKS_IF_THERE and not _was_awaited(request):
+        elif status == 404 and _asks_if_there(request) and not _was_awaited(request):
             self.outcome = "absent"
         else:
             self.outcome = "failed"
@@ -93,3 +94,9 @@ def throttled_in(request: Request) -> int:
 def _was_awaited(request: Request) -> bool:
     """Whether a rule tried it again for another reason than throttling."""
     return (request.attempts or 1) > 1 + (request.throttled or 0)
+
+
+def _asks_if_there(request: Request) -> bool:
+    """azurerm also probes by POST, as for a web app's backup settings."""
+    is_listing = request.path.rpartition("/")[2].lower().startswith(_READING)
+    return request.method in ("GET", "HEAD", "DELETE") or (request.method == "POST" and is_listing)

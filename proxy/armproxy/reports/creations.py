@@ -26,6 +26,7 @@ class Creation:
     address: str | None = None
     was_in_state: bool = False
     """At the end of its run."""
+    stack: str | None = None
 
     @property
     def resource(self) -> ResourceId:
@@ -50,10 +51,13 @@ class Creations:
             creation = self._created.get(path_key(record.path))
             if creation and creation.exchange == record.exchange:
                 creation.outcome = record.outcome
+            elif record.method == "DELETE" and record.outcome in ("failed", "canceled"):
+                self._deleted.pop(path_key(record.path), None)
         elif isinstance(record, records.Address):
             creation = self._created.get(path_key(record.path))
             if creation:
                 creation.address, creation.was_in_state = record.address, not record.orphan
+                creation.stack = record.stack
 
     def _note_put(self, record: records.Request) -> None:
         status, key = record.status, path_key(record.path)

@@ -10,8 +10,10 @@ from armproxy.stacks.inventory import Inventory
 
 _NO_ADDRESS = "Its address was not found. Fill it in if your configuration declares this resource."
 _NO_ID = "The provider's ID for it also names a second resource. See the provider's documentation."
-_BY_OUTCOME = {
-    "unknown": "The outcome of its creation is unknown. Drop this block if it cannot be found.",
+_ELSEWHERE = "A run in another folder or workspace created it, so it may belong to another state."
+_NOT_MISSING = "Its creator did not look for it first, as Terraform does. Check whose it is."
+_UNKNOWN = "The outcome of its creation is unknown. Drop this block if it cannot be found."
+_BAD_ENDS = {
     "failed": "Its creation failed, and Azure may have kept it in a failed state. Check first.",
     "canceled": "Its creation was canceled, and Azure may have kept it. Check first.",
 }
@@ -21,6 +23,7 @@ _BY_OUTCOME = {
 class Import:
     creation: Creation
     address: str | None
+    is_foreign: bool = False
 
     @property
     def id(self) -> str | None:
@@ -28,19 +31,35 @@ class Import:
         return import_id(kind, self.creation.resource, self.creation.api_version)
 
     @property
-    def is_ready(self) -> bool:
-        return bool(self.address and self.id) and self.creation.outcome in ("succeeded", "unknown")
+    def objections(self) -> list[str]:
+        """Why it needs a person's look."""
+        reasons = {
+            _ELSEWHERE: self.is_foreign,
+            _NOT_MISSING: not self.creation.was_missing,
+            _NO_ADDRESS: not self.address,
+            _NO_ID: not self.id,
+        }
+        ended_badly = filter(None, [_BAD_ENDS.get(self.creation.outcome)])
+        return [*ended_badly, *(reason for reason, holds in reasons.items() if holds)]
 
 
-def lacking(creations: Sequence[Creation], state: Inventory | None) -> list[Creation]:
-    """With no state to read, the log's word on it stands."""
-    if state is None:
-        return [creation for creation in creations if not creation.was_in_state]
-    return [creation for creation in creations if not state.holder_of(creation.resource)]
+def lacking(
+    creations: Sequence[Creation], state: Inventory | None, stack: str | None
+) -> list[Creation]:
+    """What another stack's state held at the end of its run is that stack's."""
+    return [
+        one
+        for one in creations
+        if not (one.was_in_state and (state is None or one.stack != stack or stack is None))
+        and not (state and state.holder_of(one.resource))
+    ]
 
 
 def imports_of(
-    creations: Sequence[Creation], state: Inventory | None, plan: Inventory | None
+    creations: Sequence[Creation],
+    state: Inventory | None,
+    plan: Inventory | None,
+    stack: str | None,
 ) -> list[Import]:
     """`creations` are those that the state lacks."""
     taken = set(state.addresses) if state else set()
@@ -50,22 +69,21 @@ def imports_of(
     for creation in reversed(creations):
         address = planned.get(creation.resource.key)
         if not address and (creation.was_in_state or not creation.was_missing):
-            continue  # It belongs to another state, or to another resource.
+            continue  # It is a part of another resource, or is no longer declared.
         address = address or creation.address
         if address and (address in taken or not type_at(address)):
             address = None
         taken.update(filter(None, [address]))
-        found.append(Import(creation, address))
+        found.append(Import(creation, address, bool(stack and creation.stack not in (None, stack))))
     return found[::-1]
 
 
 def render(imports: Sequence[Import]) -> Iterator[str]:
     """Always valid HCL: a block that needs a person's look is commented out."""
     for number, one in enumerate(imports):
-        doubts = [_BY_OUTCOME.get(one.creation.outcome)]
-        doubts += [None if one.address else _NO_ADDRESS, None if one.id else _NO_ID]
+        doubts = [_UNKNOWN] * (one.creation.outcome == "unknown") + one.objections
         spelled = hcl_string(one.id or str(one.creation.resource))
         block = ["import {", f"  to = {one.address or 'TYPE.NAME'}", f"  id = {spelled}", "}"]
         yield "\n" if number else ""
-        yield from (f"# {doubt}\n" for doubt in doubts if doubt)
-        yield from (f"{'' if one.is_ready else '# '}{one_line(line)}\n" for line in block)
+        yield from (f"# {doubt}\n" for doubt in doubts)
+        yield from (f"{'# ' if one.objections else ''}{one_line(line)}\n" for line in block)

@@ -36,6 +36,7 @@ class Joiner:
             if key != record.exchange:  # A poll. The operation's own record says how it went.
                 if call := call or self._open.get(key) or self._setbacks.held.get(key):
                     call.throttled += throttled_in(record)
+                    call.throttled_polls_ms += record.throttled_ms or 0
                 return
             is_alone = not (call or record.operation or key in self._open)
             # Only a DELETE that looked finished can turn out to be an operation.

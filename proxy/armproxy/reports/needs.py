@@ -127,6 +127,6 @@ class Needs:
 
 
 _UNSEEN = {
-    records.UNREAD_DEPLOYMENT: "deployments whose operations could not be read",
-    records.UNREAD_PREVIEW: "resources under a condition or in a loop, for validate and whatIf",
+    records.UNREAD_DEPLOYMENT: "stacks, and deployments whose operations could not be read",
+    records.UNREAD_PREVIEW: "conditions, loops and linked templates in validate and whatIf",
 }

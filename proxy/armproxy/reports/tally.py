@@ -106,6 +106,8 @@ class Tally:
             self._throttled.add(start, call.repeated_at or replied)
         if request.throttled_ms:
             self._throttled.add(replied - request.throttled_ms / 1000, replied)
+        if call.throttled_polls_ms:
+            self._throttled.add(replied, replied + call.throttled_polls_ms / 1000)
         if request.queued_ms:
             self._queued.add(start, start + request.queued_ms / 1000)
         if request.retry_wait_ms:

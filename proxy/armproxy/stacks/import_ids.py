@@ -12,6 +12,7 @@ _UNKNOWN_FORMS = (
     "_association",
     "azurerm_app_service_certificate_binding",
     "azurerm_automation_job_schedule",
+    "azurerm_key_vault_access_policy",
     "azurerm_network_manager_deployment",
     "azurerm_postgresql_flexible_server_virtual_endpoint",
     "azurerm_role_management_policy",

@@ -56,7 +56,7 @@ class LocalState:
 
 def local_state_of(folder: Path, environment: Mapping[str, str], flag: str) -> LocalState | None:
     """`flag` is the value of `-state`. None for a remote backend, which ignores that flag."""
-    data = folder / (environment.get("TF_DATA_DIR") or ".terraform")
+    data = _data_folder(folder, environment)
     try:
         # `init` records the backend here, with its variables filled in.
         record = json.loads(_text(data / _FILE_NAME))
@@ -64,13 +64,22 @@ def local_state_of(folder: Path, environment: Mapping[str, str], flag: str) -> L
         record = {}
     if text_at(record, "/backend/type") not in ("", "local") or value_at(record, "/state_store"):
         return None
-    workspace = environment.get("TF_WORKSPACE") or _text(data / "environment").strip()
-    if workspace in ("", "default"):
+    workspace = workspace_of(folder, environment)
+    if workspace == "default":
         path = Path(text_at(record, "/backend/config/path") or _FILE_NAME)
     else:
         workspaces = text_at(record, "/backend/config/workspace_dir") or f"{_FILE_NAME}.d"
         path = Path(workspaces, workspace, _FILE_NAME)
     return LocalState(folder / (flag or path))
+
+
+def workspace_of(folder: Path, environment: Mapping[str, str]) -> str:
+    chosen = _text(_data_folder(folder, environment) / "environment").strip()
+    return environment.get("TF_WORKSPACE") or chosen or "default"
+
+
+def _data_folder(folder: Path, environment: Mapping[str, str]) -> Path:
+    return folder / (environment.get("TF_DATA_DIR") or ".terraform")
 
 
 def _text(file: Path) -> str:

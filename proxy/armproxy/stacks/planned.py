@@ -1,7 +1,7 @@
 """Finds which create in a plan is which resource in Azure, since a plan has no ID for one."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -13,6 +13,7 @@ _NAME_ATTRIBUTES = {
     "azurerm_subscription": "alias",
 }
 _SCOPE_ATTRIBUTES = ("scope", "target_resource_id")
+_CROWD = 100
 _SYSTEMS = ("linux", "window")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PLURAL = re.compile(r"ies$|(?<=ss)es$|(?<!s)s$")
@@ -54,22 +55,39 @@ class Planned:
         )
 
     @property
+    def is_placed(self) -> bool:
+        """Whether it has a name, or at least a scope."""
+        return self.name is not None or self.unknown.isdisjoint((*_SCOPE_ATTRIBUTES, "parent_id"))
+
+    @property
     def name(self) -> str | None:
         return self.values.get(_NAME_ATTRIBUTES.get(self.type, "name"))
 
 
 def addresses_of(resources: Iterable[ResourceId], plan: Sequence[Planned]) -> dict[str, str]:
     """By `ResourceId.key`. A wrong address is worse than none, so a tie gives none."""
-    by_name: dict[str | None, list[Planned]] = {}
+    index: dict[tuple[str | None, str | None], list[Planned]] = {}
     for planned in plan:
-        by_name.setdefault(planned.name, []).append(planned)
+        for mentioned in {None, *planned.values.values()}:
+            index.setdefault((planned.name, mentioned), []).append(planned)
     claims: dict[str, dict[str, Fit]] = {}
     for resource in resources:
-        candidates = (*by_name.get((resource.name or "").lower(), ()), *by_name.get(None, ()))
+        candidates = _candidates(resource, index)
         fits = {one.address: fit for one in candidates if (fit := _fit(resource, one))}
         if address := _sole_best(fits):
             claims.setdefault(address, {})[resource.key] = fits[address]
     return {key: address for address, fits in claims.items() if (key := _sole_best(fits))}
+
+
+def _candidates(
+    resource: ResourceId, index: Mapping[tuple[str | None, str | None], list[Planned]]
+) -> Iterator[Planned]:
+    """Those of its name and those with none. Of a crowd, only the few that name its parent."""
+    parent = resource.parent or ResourceId()
+    for name in ((resource.name or "").lower(), None):
+        for mentioned in (None, parent.key, (parent.name or "").lower()):
+            found = index.get((name, mentioned), [])
+            yield from found if len(found) <= _CROWD else ()
 
 
 def _sole_best(fits: Mapping[str, Fit]) -> str | None:
@@ -89,6 +107,8 @@ def _fit(resource: ResourceId, planned: Planned) -> Fit | None:
             return None
     elif planned.type.startswith("azurerm_") and _may_be_at(resource, planned):
         same_noun, same_words = _likeness(resource.type, planned.type)
+        if not (same_noun or same_words or _shares_own_word(resource.type, planned.type)):
+            return None
     else:
         return None
     if not planned.name and not (same_noun and same_words):
@@ -109,10 +129,14 @@ def _may_be_at(resource: ResourceId, planned: Planned) -> bool:
     if parent is None or (len(resource.types) == 1 and not is_extension):
         return True
     owners = (one for one in parent.lineage() if one.scope is parent.scope)
-    is_open = any(attribute != "name" for attribute in planned.unknown)
     # A parent that every such resource has, like `blobServices/default`, is never named.
     owner = next((one for one in owners if (one.name or "").lower() != "default"), parent)
-    return _mentions(planned, owner) or is_open
+    # An attribute that is not known yet can name the parent, unless one that is known does.
+    named = (name for name in values if name not in ("name", "resource_group_name"))
+    has_other = any(
+        _likeness(owner.type, "_" + name.rpartition("_")[0])[0] for name in named if "_" in name
+    )
+    return _mentions(planned, owner) or (bool(planned.unknown - {"name"}) and not has_other)
 
 
 def _mentions(planned: Planned, resource: ResourceId) -> bool:
@@ -128,6 +152,14 @@ def _likeness(arm_type: str, terraform_type: str) -> tuple[bool, bool]:
     spoken = f"{arm_type.partition('.')[2]} {_PROVIDER_WORDS.get(arm_type.lower(), '')}"
     text = "".join(map(_singular, _WORD.findall(spoken)))
     return text.endswith(words[-1]), all(word in text or word in _SYSTEMS for word in words)
+
+
+def _shares_own_word(arm_type: str, terraform_type: str) -> bool:
+    """A word of the type itself, since one of the provider's, such as `network`, says little."""
+    namespace, *_, own = (
+        {_singular(w) for w in _WORD.findall(part)} for part in arm_type.split("/")
+    )
+    return not (own - namespace).isdisjoint(map(_singular, terraform_type.split("_")[1:]))
 
 
 def _singular(word: str) -> str:

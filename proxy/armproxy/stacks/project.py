@@ -1,11 +1,13 @@
 """One working folder of Terraform or OpenTofu, and how to get its state and its plan."""
 
+import hashlib
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from armproxy.stacks.invocation import Invocation, invocation_of
-from armproxy.stacks.local_state import LocalState, local_state_of
+from armproxy.stacks.local_state import LocalState, local_state_of, workspace_of
 from armproxy.stacks.sources import Stack, StateCommand, StateFile
 
 _PLAN_SECONDS = 1800
@@ -28,6 +30,15 @@ class Project:
         invocation = invocation_of(words[1:], environment)
         local = local_state_of(folder, environment, invocation.state)
         return cls(tool, words[0], folder, environment, invocation, local)
+
+    @property
+    def stack(self) -> str:
+        """Tells it from other folders and workspaces, and is the same in every checkout."""
+        places = (self.folder, *self.folder.parents)
+        root = next((place for place in places if os.path.exists(place / ".git")), None)
+        place = self.folder.relative_to(root) if root else self.folder
+        name = f"{place.as_posix()} {workspace_of(self.folder, self.environment)}"
+        return hashlib.sha256(os.fsencode(name)).hexdigest()[:12]
 
     def state(self) -> Stack:
         """The state as it is stored now."""

@@ -30,6 +30,7 @@ _PURGES = {
 _OWNERS = (
     "microsoft.solutions/applications",
     "microsoft.databricks/workspaces",
+    "microsoft.synapse/workspaces",
     "microsoft.containerservice/managedclusters",
     "microsoft.compute/virtualmachines",
 )
@@ -119,7 +120,9 @@ async def _purged(
 def _owned_by(owner: ResourceId, stored: Mapping[str, Any] | None) -> Iterator[str]:
     properties = value_at(stored, "/properties")
     yield from filter(None, [text_at(properties, "/managedResourceGroupId")])
-    if group := text_at(properties, "/nodeResourceGroup"):
+    if group := text_at(properties, "/nodeResourceGroup") or text_at(
+        properties, "/managedResourceGroupName"
+    ):
         yield f"/subscriptions/{owner.subscription}/resourceGroups/{group}"
     # azurerm deletes the alias and then cancels the subscription, so this comes first.
     if owner.type.lower() == _ALIASES and (found := text_at(properties, "/subscriptionId")):

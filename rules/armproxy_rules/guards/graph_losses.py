@@ -82,8 +82,11 @@ async def _other_names(
         and collection in ("applications", _ANY_OBJECT)
         and any(one.collection in ("serviceprincipals", _ANY_OBJECT) for one in patterns)
     )
-    all_by_id = GUID.fullmatch(key) and all(one.globs[0] == "*" for one in patterns)
-    if all_by_id and not takes_principal:
+    # People take an application's client ID for its object ID, so either protects it.
+    has_client_id = collection not in ("users", "groups", "devices") and any(
+        one.collection in ("applications", "serviceprincipals", _ANY_OBJECT) for one in patterns
+    )
+    if GUID.fullmatch(key) and all(one.globs[0] == "*" for one in patterns) and not has_client_id:
         return []
     key_name, is_alternate, value = (quote(part, safe="@=") for part in key.partition("="))
     address = f"({key_name}='{value}')" if is_alternate else f"/{key_name}"
@@ -101,6 +104,10 @@ async def _names_at(url: str, collection: str, context: Context) -> list[tuple[s
     stored = await stored_at(url, context)
     if kind := text_at(stored, "/@odata.type").rpartition(".")[2]:
         collection = f"{kind.lower()}s"
-    keys = [text_at(stored, "/id"), text_at(stored, "/userPrincipalName")]
+    keys = [
+        text_at(stored, "/id"),
+        text_at(stored, "/userPrincipalName"),
+        text_at(stored, "/appId"),
+    ]
     keys += (f"{key}={value}" for key in _ALTERNATE_KEYS if (value := text_at(stored, f"/{key}")))
     return [(collection, key.lower()) for key in keys if key]

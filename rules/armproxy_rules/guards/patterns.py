@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from armproxy import GraphPath, ResourceId, ResourceIdError, split_path
 from armproxy_rules.tables import GUID
@@ -17,6 +18,30 @@ _ARM_ROOTS = ("subscriptions", "providers")
 _GRAPH_ROOTS = re.compile(
     "applications|serviceprincipals|groups|users|devices|domains|directory(objects|roles)?"
     "|administrativeunits|identity(governance)?|policies|rolemanagement|oauth2permissiongrants"
+)
+_KEYED_BY_ID = ("applications", "serviceprincipals", "groups", "users")
+# For a pattern such as `*/subnets/db`, which does not say what holds its resource.
+_PARENT_TYPES = {
+    "agentpools": ("managedclusters",),
+    "containers": ("storageaccounts", "blobservices", "databaseaccounts", "sqldatabases"),
+    "databases": ("servers", "flexibleservers", "managedinstances", "clusters", "redisenterprise"),
+    "eventhubs": ("namespaces",),
+    "keys": ("vaults",),
+    "queues": ("storageaccounts", "queueservices", "namespaces"),
+    "routes": ("routetables",),
+    "secrets": ("vaults",),
+    "securityrules": ("networksecuritygroups",),
+    "shares": ("storageaccounts", "fileservices"),
+    "slots": ("sites",),
+    "sqldatabases": ("databaseaccounts",),
+    "subnets": ("virtualnetworks",),
+    "tables": ("storageaccounts", "tableservices", "workspaces", "databaseaccounts"),
+    "topics": ("namespaces", "domains"),
+}
+_TOP_LEVEL_TYPES = {"vaults", "disks", "registries", "virtualmachines"}
+_TOP_LEVEL_TYPES.update(kind for kinds in _PARENT_TYPES.values() for kind in kinds)
+_UNEXPANDED = re.compile(
+    r"[{}<>]|\$(?!(?:web|root|logs|default)\b)|[,; ]\s*(?:/|\*/)", re.IGNORECASE
 )
 _EXAMPLES = "such as /subscriptions/*/resourceGroups/prod or /applications/OBJECT_ID"
 
@@ -55,6 +80,8 @@ class Pattern:
         steps = steps_of(path) if len(text) <= _MAX_LENGTH and text.isprintable() else []
         if not steps or "" in path.strip("/").split("/")[1:]:
             raise ValueError(f"{text[:200]!r} is empty or has an empty part. Is a variable unset?")
+        if _UNEXPANDED.search(path):
+            raise ValueError(f"{text!r} holds a variable, a placeholder or several patterns")
         if len(steps) == 1 and GUID.fullmatch(steps[0]):
             steps = ["directoryobjects", *steps]
         if steps[0] in _ARM_ROOTS or steps[0].startswith("*"):
@@ -77,18 +104,25 @@ class Pattern:
         *_, (places, spanning) = self._walk(steps)
         if places:
             return True
-        is_scope = "providers" not in steps
-        above_groups = {"subscriptions", "resourcegroups"}
-        return is_scope and any(
-            len(steps) < 4 or above_groups.isdisjoint(self.globs[at:]) for at in spanning
-        )
+        rests = [self.globs[at:] for at in spanning]
+        if "providers" not in steps:
+            above_groups = {"subscriptions", "resourcegroups"}
+            return any(len(steps) < 4 or above_groups.isdisjoint(rest) for rest in rests)
+        return any(rest and steps[-2] in _PARENT_TYPES.get(rest[0], ()) for rest in rests)
 
-    def open_child_types(self, steps: Steps) -> Iterator[str]:
-        """The types of child that it could name here, if only Azure knows whether there are any."""
-        *_, (_, spanning) = self._walk(steps)
-        for rest in (self.globs[at:] for at in spanning):
-            if len(rest) > 1 and {"providers", "resourcegroups"}.isdisjoint(rest):
-                yield from (rest[0],) if rest[0].isalnum() and rest[0] != steps[-2] else ()
+    def doubt(self) -> str | None:
+        """Why it may protect less than its author thinks."""
+        first, second, *_ = *self.globs, "*", "*"
+        if self.is_graph:
+            is_name = first in _KEYED_BY_ID and not re.search("[*=@]", second)
+            return "Graph knows an object by its ID, and not by its name" if is_name else None
+        if first == "subscriptions" and "*" not in second and not GUID.fullmatch(second):
+            return "ARM knows a subscription by its ID, and not by its name"
+        kinds = (kind for star, kind in pairwise(self.globs) if star == "*" and kind.isalpha())
+        kind = next(kinds, None) if {"providers", "resourcegroups"}.isdisjoint(self.globs) else None
+        if kind and kind not in (*_PARENT_TYPES, *_TOP_LEVEL_TYPES):
+            return f"if {kind} have a parent, write its provider and type in, or it can be deleted"
+        return None
 
     def _walk(self, steps: Steps) -> Iterator[tuple[set[int], set[int]]]:
         """After each step, how many globs can be used up: exactly, and with a `*` that runs on."""
@@ -121,7 +155,15 @@ def _checked_id(text: str, steps: list[str]) -> list[str]:
         return ["*", *steps]
     if "*" not in steps[2:] and steps[0] != "*":
         try:
-            ResourceId.parse("/".join(steps))
+            resource = ResourceId.parse("/".join(steps))
+            if (
+                resource.implied
+                and not resource.name
+                and steps[-1] not in (*_ARM_ROOTS, "resourcegroups")
+            ):
+                raise ResourceIdError(
+                    f"Expected 'resourceGroups' or 'providers' before {steps[-1]!r}."
+                )
         except ResourceIdError as error:
             if steps[1:2] != ["*"] or steps[2].startswith("resourcegr"):
                 raise ValueError(f"{text!r} is no resource ID: {error}".rstrip(".")) from None

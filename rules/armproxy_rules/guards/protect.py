@@ -1,18 +1,29 @@
 """Rule `protect`."""
 
+from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from armproxy import Context, Decisions, Guard, LookupFailedError, Refuse, Request, Service, text_at
+from armproxy import (
+    Context,
+    Decisions,
+    Finding,
+    Guard,
+    LookupFailedError,
+    Refuse,
+    Request,
+    Run,
+    Service,
+)
 from armproxy_rules.guards.arm_losses import arm_losses
 from armproxy_rules.guards.batches import ANY_WRITE, UnclearError, calls_in
 from armproxy_rules.guards.graph_losses import graph_losses
-from armproxy_rules.guards.patterns import Pattern, Steps, steps_of
+from armproxy_rules.guards.patterns import Pattern, Steps
+from armproxy_rules.tables import GUID
 
 _LIFT = (
     "To allow it, take that pattern out of --protect, ARMPROXY_PROTECT or protect in the settings."
 )
-_NO_SUCH_CHILDREN = (400, 404)
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,9 @@ class Protect(Guard):
     def __init__(self, settings: Settings | None = None) -> None:
         super().__init__(settings)
         patterns = [Pattern.parse(text) for text in dict.fromkeys(self.settings.patterns)]
+        # An ID that stands alone can be a subscription's too.
+        alone = (one.text for one in patterns if GUID.fullmatch(one.text.lower()))
+        patterns += [replace(Pattern.parse(f"/subscriptions/{text}"), text=text) for text in alone]
         self._patterns = {
             service: [one for one in patterns if one.is_graph == (service is Service.GRAPH)]
             for service in Service
@@ -48,6 +62,12 @@ class Protect(Guard):
     @property
     def label(self) -> str:
         return " ".join([self.id, *dict.fromkeys(self.settings.patterns)])
+
+    def on_start(self, run: Run) -> Sequence[Finding]:
+        patterns = (one for some in self._patterns.values() for one in some)
+        return [
+            Finding(f"Check {one.text}: {doubt}.") for one in patterns if (doubt := one.doubt())
+        ]
 
     async def on_request(self, request: Request, context: Context) -> Decisions:
         if not (patterns := self._patterns[request.service]):
@@ -71,10 +91,7 @@ async def _loss_in(
     """How it would lose something protected, and the pattern that names that."""
 
     def is_near(steps: Steps) -> bool:
-        return any(
-            one.covers(steps) or one.could_be_below(steps) or any(one.open_child_types(steps))
-            for one in patterns
-        )
+        return any(one.covers(steps) or one.could_be_below(steps) for one in patterns)
 
     losses = (
         graph_losses(call, context, patterns)
@@ -86,23 +103,4 @@ async def _loss_in(
             for pattern in patterns:
                 if pattern.covers(steps) or (takes_children and pattern.could_be_below(steps)):
                     return how, pattern
-    for pattern in patterns if call.method == "DELETE" and call.resource else ():
-        if await _has_protected_child(call, pattern, context):
-            return "delete", pattern
     return None
-
-
-async def _has_protected_child(call: Request, pattern: Pattern, context: Context) -> bool:
-    """A pattern such as `*/subnets/db` does not tell which types have such children."""
-    for kind in pattern.open_child_types(steps_of(call.path)):
-        try:
-            url = f"{call.path}/{kind}?api-version={call.api_version}"
-            children = await context.get_all(url, patient=True)
-        except LookupFailedError as error:
-            if error.response and error.response.status in _NO_SUCH_CHILDREN:
-                continue
-            raise
-        found = (steps_of(text_at(child, "/id")) for child in children)
-        if any(pattern.covers(steps) or pattern.could_be_below(steps) for steps in found):
-            return True
-    return False

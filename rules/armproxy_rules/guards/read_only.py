@@ -9,8 +9,12 @@ from armproxy_rules.guards.batches import ANY_WRITE, UnclearError, calls_in
 _ARM_READS = re.compile(
     r"list\w*|check\w*availability|sharedkeys|readonlykeys|pnscredentials|getcallbackconfig"
     r"|getfullurl|retrieveregistrationtoken|getstatus|exporttemplate|validate|whatif"
-    r"|validateresources|validatemoveresources|calculatetemplatehash"
+    r"|validateresources|validatemoveresources|calculatetemplatehash|publishxml"
 )
+_READS_OF_ONE_PROVIDER = {
+    ("microsoft.resourcegraph", "resources"),
+    ("microsoft.hdinsight", "configurations"),
+}
 _GRAPH_READS = re.compile(
     r"(?:microsoft\.graph\.)?(?:getbyids|(?:get|check)member(?:groups|objects))"
 )
@@ -63,8 +67,8 @@ class ReadOnly(Guard):
             return True
         if call.graph:
             return bool(_GRAPH_READS.fullmatch(action))
-        is_query = call.key == "/providers/microsoft.resourcegraph/resources"
-        return is_query or bool(_ARM_READS.fullmatch(action))
+        namespace = call.resource.namespace.lower() if call.resource else ""
+        return (namespace, action) in _READS_OF_ONE_PROVIDER or bool(_ARM_READS.fullmatch(action))
 
 
 def _action(call: Request) -> str:

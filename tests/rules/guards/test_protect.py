@@ -2,7 +2,7 @@
 
 import pytest
 
-from armproxy import Response
+from armproxy import Response, Run
 from armproxy.simulator import SUBSCRIPTION
 from armproxy.testing import GRAPH, GROUP, Harness
 from armproxy_rules.guards.protect import Protect, Settings
@@ -62,7 +62,6 @@ AKS, VM, MANAGED = (
 APPLICATION = {"id": APP, "appId": APP_ID, "web": {"redirectUris": ["a", "b"]}}
 STORED = {
     NETWORK: {"properties": {"subnets": [{"name": "db"}, {"name": "web"}]}},
-    f"{NETWORK}/subnets": {"value": [{"id": SUBNET}]},
     SUBNET: linked(NSG),
     f"{NETWORK}/subnets/web": linked(NSG + "2"),
     NSG: {"properties": {"securityRules": [{"name": "deny"}]}},
@@ -106,6 +105,21 @@ WAYS = {
     "any start": ("*/vaults/pro*", ("DELETE", VAULT), ("DELETE", VAULT.replace("prod", "dev"))),
     "a star that spans": ("/subscriptions/*/vaults/prod", ("DELETE", VAULT), ("DELETE", NETWORK)),
     "an unnamed parent": ("*/subnets/db", ("DELETE", NETWORK), ("DELETE", VAULT)),
+    "a grandparent": (
+        "*/containers/tfstate",
+        ("DELETE", owner("Storage/storageAccounts", "s")),
+        ("DELETE", VAULT),
+    ),
+    "a subscription's ID": (
+        SUBSCRIPTION,
+        ("DELETE", OTHER),
+        ("DELETE", "/subscriptions/x/resourceGroups/g"),
+    ),
+    "a client ID": (
+        f"/applications/{APP_ID}",
+        ("DELETE", f"{V1}/applications/{APP}"),
+        ("DELETE", f"{V1}/applications/{STRANGER}"),
+    ),
     "a cluster's nodes": (GROUP, ("DELETE", owner(AKS, "a")), ("DELETE", owner(AKS, "b"))),
     "a managed group": (VAULT, ("DELETE", owner(MANAGED, "a")), ("DELETE", owner(MANAGED, "b"))),
     "a machine's disk": (DISK, ("DELETE", owner(VM, "a")), ("DELETE", owner(VM, "b"))),
@@ -322,6 +336,11 @@ async def test_a_write_is_refused_when_the_read_that_would_clear_it_fails():
     [
         "",
         "prod",
+        f"{HOME}/rg",
+        "/subscriptions/$SUB/resourceGroups/rg",
+        f"{HOME}/resourceGroups/{{a,b}}",
+        f"{GROUP},{OTHER}",
+        f"{GROUP} {OTHER}",
         "/subscription/s/resourceGroups/prod",
         "/subscriptions/s/resourceGroup/prod",
         "/subscriptions//resourceGroups/prod",
@@ -330,5 +349,24 @@ async def test_a_write_is_refused_when_the_read_that_would_clear_it_fails():
     ],
 )
 def test_a_pattern_that_can_match_nothing_is_an_error(pattern):
-    with pytest.raises(ValueError, match=r"empty|no resource ID|neither"):
+    with pytest.raises(ValueError, match=r"empty|no resource ID|neither|holds a variable"):
         Protect(Settings((pattern,)))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_doubtful"),
+    [
+        ("/subscriptions/my-prod/resourceGroups/rg", True),
+        ("/groups/Platform Admins", True),
+        ("*/widgets/w", True),
+        ("*/vaults/prod", False),
+        ("*/providers/A.B/widgets/w", False),
+        (
+            f"{OTHER}/providers/Microsoft.Storage/storageAccounts/s/blobServices/default/containers/$web",
+            False,
+        ),
+        (f"/groups/{APP}", False),
+    ],
+)
+def test_a_pattern_that_may_protect_less_than_it_seems_gets_a_warning(pattern, is_doubtful):
+    assert bool(Protect(Settings((pattern,))).on_start(Run())) is is_doubtful

@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -73,7 +74,7 @@ def command(
     found = asyncio.run(_find(creations.standing(), project, states, plan, new_plan))
     sys.stdout.buffer.write("".join(imports.render(found)).encode())
     sys.stdout.flush()
-    ready = sum(one.is_ready for one in found)
+    ready = sum(not one.objections for one in found)
     if ready:
         say(f"Save {counted(ready, 'block')} in a .tf file, and apply again.")
     if len(found) > ready:
@@ -92,7 +93,8 @@ async def _find(
     if not creations:
         return []
     state = await _state(project, states)
-    lacking = imports.lacking(creations, state)
+    stack = project.stack if project else None
+    lacking = imports.lacking(creations, state, stack)
     if state is None and lacking:
         if not any(creation.address for creation in creations):
             raise SettingsError("No state was found. Name one with --chdir or --state.")
@@ -102,7 +104,7 @@ async def _find(
         plan = await _saved_plan(project, plan_file)
     elif project and may_plan and any(c.was_in_state or not c.address for c in lacking):
         plan = await _new_plan(project)
-    return imports.imports_of(lacking, state, plan)
+    return imports.imports_of(lacking, state, plan, stack)
 
 
 async def _state(project: Project | None, files: Sequence[Path]) -> Inventory | None:
@@ -139,7 +141,9 @@ async def _new_plan(project: Project) -> Inventory | None:
     with temporary_folder() as folder:
         try:
             await project.planning(folder / "plan").output(run_tool)
-            return await _shown(project, folder / "plan")
+            plan = await _shown(project, folder / "plan")
+            # What rests on something that is not in the state cannot have been created.
+            return replace(plan, planned=[one for one in plan.planned if one.is_placed])
         except StateError as error:
             say(f"The plan failed: {error}. Save one yourself, and name it with --plan.", "warning")
     return None

@@ -14,7 +14,7 @@ from armproxy.app import Proxy, certificate_names, run_loop
 from armproxy.cli import client_environment, options
 from armproxy.cli.child import Child, on_stop_signals
 from armproxy.cli.ci import services
-from armproxy.cli.opening import first_line
+from armproxy.cli.opening import announce
 from armproxy.cli.output import say, say_ending
 from armproxy.cli.trust_commands import trust_commands
 from armproxy.config import Configuration
@@ -64,7 +64,7 @@ def command(program: tuple[str, ...], **flags: Any) -> None:
 async def _run(
     configuration: Configuration, program: tuple[str, ...], flags: dict[str, Any], folder: Path
 ) -> int:
-    say(first_line(configuration))
+    announce(configuration)
     authority = _authority(configuration, flags["ca_dir"])
     password, run = secrets.token_hex(24), Run(program)
     proxy = Proxy(configuration, authority, Access(password), say, run, verbose=flags["verbose"])

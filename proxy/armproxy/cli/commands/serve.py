@@ -12,7 +12,7 @@ from armproxy.app import Proxy, certificate_names, run_loop
 from armproxy.cli import options
 from armproxy.cli.child import on_stop_signals
 from armproxy.cli.daemon import listeners_file
-from armproxy.cli.opening import first_line
+from armproxy.cli.opening import announce
 from armproxy.cli.output import say, say_ending
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
@@ -97,7 +97,7 @@ async def _serve(
     stopping, hurry = asyncio.Event(), asyncio.Event()
     on_stop_signals(lambda _: (hurry if stopping.is_set() else stopping).set())
 
-    say(first_line(configuration))
+    announce(configuration)
     authority = _publish_authority(configuration, flags)
     proxy = Proxy(configuration, authority, access, say, verbose=flags["verbose"])
     proxy.claim_file_handles()
