@@ -17,6 +17,7 @@ LOADS = {
     "GET, new TLS each": ["-disable-keepalive"],
     "PUT, new TLS each": ["-m", "PUT", "-D", "body.json", "-disable-keepalive"],
 }
+TARGETS = {"GET": 10, "PUT": 7}
 CUSTOM_RULES = "".join(
     f'[[custom_rule]]\nid = "rule-{number}"\nremove = ["/properties/zoneRedundant"]\n'
     f'match = {{ method = "PUT", type = "Contoso.Service{number}/*" }}\n'
@@ -86,7 +87,7 @@ def main() -> None:
 
     for load in LOADS:
         show(f"{load}: requests a second", results[load, "armproxy"])
-        show(f"{load}: against mitmdump", against(load), at_least=3 if "TLS" in load else 4)
+        show(f"{load}: against mitmdump", against(load), at_least=TARGETS.get(load, 3))
         show(f"{load}: against nginx", against(load, "nginx"))
     for measure, unit, target in (
         ("latency", "us", 0.33),

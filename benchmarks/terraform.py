@@ -50,5 +50,5 @@ def main() -> None:
         show(f"plan {way}: seconds", seconds[way])
         show(f"plan {way}: connections to Azure", connections[way])
     show(
-        "plan: against direct", ratios(seconds["through armproxy"], seconds["direct"]), at_most=0.8
+        "plan: against direct", ratios(seconds["through armproxy"], seconds["direct"]), at_most=0.62
     )

@@ -127,9 +127,9 @@ class Proxy:
         clock = Clock()
         self.audit = AuditLog(self._sink, clock, say, error_messages=settings.error_messages)
         self._summary = summary.Summary(say, settings.audit_log)
-        self.audit.listeners.append(self._summary)
         self._addressing = Addressing(run, self.audit, say) if run and settings.addresses else None
-        self.audit.listeners += filter(None, [self._addressing])
+        # The summary comes last, since it cuts a large record down.
+        self.audit.listeners += filter(None, [self._addressing, self._summary])
         credential = own_credential(settings, self.dialer, say)
         self.engine = Engine(
             configuration.rules,

@@ -1,4 +1,4 @@
-"""All that armproxy says on standard error. It goes through structlog, as text or as JSON."""
+"""All that armproxy says on standard error. It is text, or JSON through structlog."""
 
 import atexit
 import os
@@ -6,7 +6,6 @@ import queue
 import re
 import sys
 import threading
-from collections.abc import MutableMapping
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, TextIO
@@ -103,19 +102,14 @@ def be_quiet(is_quiet: bool) -> None:
 
 @cache
 def logger(form: str = "text") -> "FilteringBoundLogger":
-    """structlog is imported with the first line, since the command need not wait for it."""
+    """For lines with fields. structlog is imported only then, since it delays the command."""
     import structlog
     from structlog import processors
 
-    as_fields = processors.LogfmtRenderer(key_order=["event"])
-
-    def as_text(_: Any, level: str, line: MutableMapping[str, Any]) -> str:
-        if level == "debug":
-            return inert(as_fields(_, level, line))
-        # Later lines are indented, so that an import block can be copied whole.
-        first, *rest = map(inert, line["event"].split("\n"))
-        return "\n    ".join([f"armproxy: {first}", *rest])
-
+    as_fields: list[Any] = [
+        processors.LogfmtRenderer(key_order=["event"]),
+        lambda _, __, line: inert(line),
+    ]
     as_json: list[Any] = [
         processors.add_log_level,
         processors.TimeStamper("iso", key="time"),
@@ -124,7 +118,7 @@ def logger(form: str = "text") -> "FilteringBoundLogger":
     ]
     bound: FilteringBoundLogger = structlog.wrap_logger(
         _stderr,
-        as_json if form == "json" else [as_text],
+        as_json if form == "json" else as_fields,
         structlog.make_filtering_bound_logger(0),
     )
     return bound
@@ -132,6 +126,11 @@ def logger(form: str = "text") -> "FilteringBoundLogger":
 
 def say(text: str, /, level: Level = "info", **fields: object) -> None:
     if level == "info" and _stderr.is_quiet:
+        return
+    if _stderr.format == "text" and level != "debug":
+        # Later lines are indented, so that an import block can be copied whole.
+        first, *rest = map(inert, text.split("\n"))
+        _stderr.write("\n    ".join([f"armproxy: {first}", *rest]))
         return
     known = {name: value for name, value in fields.items() if value is not None}
     getattr(logger(_stderr.format).bind(**known), level)(text)

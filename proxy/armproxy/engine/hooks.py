@@ -4,7 +4,8 @@ import asyncio
 import inspect
 import time
 import traceback
-from collections.abc import Callable, Sequence
+import types
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +16,19 @@ from armproxy.engine.exchange import ClientLeft, Exchange
 from armproxy.engine.recorder import Recorder
 
 
-class _Limits:
-    """Sets the timers on the loop's next turn, since most hooks never wait and a timer is dear."""
-
-    def __init__(self) -> None:
-        self._unset: dict[asyncio.Timeout, float] = {}
-        self._is_due = False
-
-    def add(self, limit: asyncio.Timeout, seconds: float) -> None:
-        self._unset[limit] = seconds
-        if not self._is_due:
-            self._is_due = True
-            asyncio.get_running_loop().call_soon(self._set_timers)
-
-    def discard(self, limit: asyncio.Timeout) -> None:
-        self._unset.pop(limit, None)
-
-    def _set_timers(self) -> None:
-        self._is_due, now = False, asyncio.get_running_loop().time()
-        while self._unset:
-            limit, seconds = self._unset.popitem()
-            limit.reschedule(now + seconds)
+@types.coroutine
+def _resumed(call: Coroutine[Any, Any, Any], awaited: Any) -> Generator[Any, Any, Any]:
+    """Goes on with a coroutine that has run up to its first wait."""
+    try:
+        while True:
+            try:
+                sent = yield awaited
+            except BaseException as error:
+                awaited = call.throw(error)
+            else:
+                awaited = call.send(sent)
+    except StopIteration as end:
+        return end.value
 
 
 class Hooks:
@@ -44,7 +37,6 @@ class Hooks:
         """Gets each exception whole, which the log never does."""
         self._shared = shared
         self._recorder = recorder
-        self._limits = _Limits()
 
     async def ask(
         self, rule: Rule, hook: str, exchange: Exchange, *arguments: Any, as_poll: bool = False
@@ -55,12 +47,15 @@ class Hooks:
         assert task
         cancellations = task.cancelling()
         try:
-            async with asyncio.timeout(None) as limit:
-                self._limits.add(limit, rule.time_limit)
-                try:
-                    result = await getattr(rule, hook)(*arguments, context)
-                finally:
-                    self._limits.discard(limit)
+            call = getattr(rule, hook)(*arguments, context)
+            # Most hooks never wait, and a timer would cost more than they do.
+            try:
+                awaited = call.send(None)
+            except StopIteration as end:
+                result = end.value
+            else:
+                async with asyncio.timeout(started + rule.time_limit - time.monotonic()):
+                    result = await _resumed(call, awaited)
             if time.monotonic() - started > rule.time_limit:
                 raise TimeoutError  # It blocked, and so could not be stopped.
             if result is None:

@@ -87,10 +87,10 @@ class Recorder:
             error=error or UNSET,
             attempts=exchange.attempt if exchange.attempt > 1 else UNSET,
             fingerprint=self._fingerprint(request),
-            throttled_ms=_if_waited(exchange.throttle_wait),
-            queued_ms=_if_waited(exchange.queued),
-            retry_wait_ms=_if_waited(exchange.paused),
         )
+        if exchange.throttle_wait or exchange.queued or exchange.paused:
+            waits = map(_if_waited, (exchange.throttle_wait, exchange.queued, exchange.paused))
+            record.throttled_ms, record.queued_ms, record.retry_wait_ms = waits
         write = exchange.write
         if write and write.reads and not write.is_update and request.method == "PUT":
             record.creates = True

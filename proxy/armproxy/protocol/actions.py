@@ -105,7 +105,7 @@ def action_type(resource: ResourceId) -> str:
 
 def may_link(lowered_body: bytes) -> bool:
     """A quick test, so that most bodies are never parsed."""
-    return _HINTS.search(lowered_body) is not None
+    return b"/subscriptions" in lowered_body and _HINTS.search(lowered_body) is not None
 
 
 def linked_needs(kind: str, own: str, body: Any, scope: str) -> Iterator[Need]:

@@ -65,7 +65,7 @@ class Headers:
         if lowered.isdisjoint(self._first):
             return self
         # Every message comes here, so the index is copied rather than built again.
-        kept = Headers()
+        kept = Headers.__new__(Headers)
         kept.raw = tuple([pair for pair in self.raw if pair[0].lower() not in lowered])
         kept._first = self._first.copy()
         for name in lowered.intersection(self._first):

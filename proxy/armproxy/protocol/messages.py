@@ -24,6 +24,7 @@ READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 _CONDITIONS = ("If-Match", "If-None-Match", "If-Unmodified-Since")
 _API_VERSION = re.compile(r"[?&]api-version=(\d{4}-\d\d-\d\d[\w.-]{0,30}|\d\.\d)(?:&|$)", re.I)
 _JSON = Headers.of({"Content-Type": "application/json; charset=utf-8"})
+_NO_HEADERS = Headers()
 _GZIP_OR_ZLIB = 47
 _LONGEST_CACHED = 1000
 
@@ -156,7 +157,7 @@ def _resource_at(path: str, is_post: bool) -> ResourceId | None:
 _recent_resource = lru_cache(maxsize=512)(_resource_at)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Request(Message):
     """An immutable request to ARM or Graph."""
 
@@ -166,6 +167,24 @@ class Request(Message):
     host: str = CLOUDS["public"].arm
     service: Service = Service.ARM
     port: int = 443
+
+    def __init__(
+        self,
+        method: str,
+        target: str,
+        host: str = CLOUDS["public"].arm,
+        service: Service = Service.ARM,
+        port: int = 443,
+        *,
+        headers: Headers = _NO_HEADERS,
+        body: bytes = b"",
+        stream: BodyStream | None = None,
+    ) -> None:
+        # A frozen dataclass's own takes three times as long, and every call makes one.
+        own = self.__dict__
+        own["method"], own["target"], own["host"] = method, target, host
+        own["service"], own["port"] = service, port
+        own["headers"], own["body"], own["stream"] = headers, body, stream
 
     @cached_property
     def path(self) -> str:
@@ -248,12 +267,25 @@ class Request(Message):
         return parts.hostname or self.host, path + (f"?{parts.query}" if parts.query else "")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Response(Message):
     """An immutable response, from Azure or from a rule."""
 
     status: int
     reason: str = ""
+
+    def __init__(
+        self,
+        status: int,
+        reason: str = "",
+        *,
+        headers: Headers = _NO_HEADERS,
+        body: bytes = b"",
+        stream: BodyStream | None = None,
+    ) -> None:
+        own = self.__dict__
+        own["status"], own["reason"] = status, reason
+        own["headers"], own["body"], own["stream"] = headers, body, stream
 
     @classmethod
     def of(
