@@ -15,12 +15,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from armproxy.addressing import Addressing
-from armproxy.api import Finding, Run
+from armproxy.api import Finding, Rule, Run
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
 from armproxy.audit.writer import open_log
 from armproxy.config import Configuration, Settings
+from armproxy.config.reloading import succeeding
 from armproxy.engine.engine import Engine
+from armproxy.engine.meter import Meter
 from armproxy.errors import SettingsError
 from armproxy.files import temporary_folder, write_temporary
 from armproxy.operations.credential import OwnCredential
@@ -121,9 +123,10 @@ class Proxy:
         if way_out := self.dialer.proxy_for(CLOUDS[settings.cloud].arm, 443):
             self.dialer.nesting.read_variable(os.environ.get(nesting.VARIABLE, ""), str(way_out))
         self.tls = certificates.server_context(authority.server)
-        self._configuration = configuration
+        self.configuration = configuration
+        self.needs_restart: tuple[str, ...] = ()
         self._say = say
-        self._sink = _open_sink(settings.audit_log, say)
+        self._sink = _open_sink(settings, say)
         clock = Clock()
         self.audit = AuditLog(self._sink, clock, say, error_messages=settings.error_messages)
         self._summary = summary.Summary(say, settings.audit_log)
@@ -145,6 +148,9 @@ class Proxy:
             own_token=credential.token_for if credential else None,
             verbose=verbose,
         )
+        if settings.metrics and run is None:
+            self.engine.meter = Meter()
+            self.audit.listeners.append(self.engine.meter.count_record)
         self.connections = Connections(limits.MAX_CONNECTIONS)
         self.listeners = Listeners(
             lambda: self.gateway,
@@ -182,24 +188,50 @@ class Proxy:
 
     def start(self) -> None:
         """Record the start, and say what the rules have to say."""
-        record = records.Start(
-            **self.audit.stamp(),
-            version=version("armproxy"),
-            mode=self.settings.mode,
-            rules=tuple(rule.id for rule in self.engine.index.rules),
-            observing=tuple(sorted(self.engine.index.observed)),
-            settings_hash=self.settings.digest,
-            ci_run=fields.ci_run(),
-            commit=fields.commit(),
-        )
-        self.audit.post(record)
-        for rule_id, error in self._configuration.catalog.broken.items():
-            self.engine.hooks.failed(rule_id, error)
-        for finding in self.engine.start_findings():
-            self._say(finding.text, "warning")
+        where: dict[str, Any] = {"ci_run": fields.ci_run(), "commit": fields.commit()}
+        self.audit.post(records.Start(**self._in_force() | where, version=version("armproxy")))
+        self._introduce(known=[])
         chores = self.engine.follower.sweep_forever(), self.engine.usage.flush_forever()
         self._chores += map(asyncio.create_task, chores)
         asyncio.get_running_loop().call_soon(lambda: (self.gateway, self._upstream))
+
+    def reload(self, loaded: Configuration) -> records.Reload:
+        """Raises SettingsError, and then nothing has changed."""
+        known = self.configuration.rules
+        configuration, needs_restart = succeeding(self.configuration, loaded)
+        settings = configuration.settings
+        self.engine.use_rules(
+            configuration.rules,
+            observing=configuration.observing,
+            require_audit=settings.require_audit,
+        )
+        self.configuration, self.settings = configuration, settings
+        self.needs_restart = needs_restart
+        self.audit.error_messages = settings.error_messages
+        self.dialer.nesting.enforce(configuration.enforced)
+        record = records.Reload(**self._in_force(), applied=True, needs_restart=needs_restart)
+        self.audit.post(record)
+        self._introduce(known)
+        return record
+
+    def reload_failed(self, cause: str) -> records.Reload:
+        record = records.Reload(**self._in_force(), applied=False, error=fields.plain(cause))
+        self.audit.post(record)
+        return record
+
+    def _in_force(self) -> dict[str, Any]:
+        return self.audit.stamp() | {
+            "mode": self.settings.mode,
+            "rules": tuple(rule.id for rule in self.engine.index.rules),
+            "observing": tuple(sorted(self.engine.index.observed)),
+            "settings_hash": self.settings.digest,
+        }
+
+    def _introduce(self, known: list[Rule]) -> None:
+        for rule_id, error in self.configuration.catalog.broken.items():
+            self.engine.hooks.failed(rule_id, error)
+        for finding in self.engine.start_findings(known):
+            self._say(finding.text, "warning")
 
     def claim_file_handles(self) -> None:
         """azurerm opens a connection for every call, which soon passes the usual soft limit."""
@@ -303,9 +335,10 @@ def ca_fix(platform: str) -> str:
     )
 
 
-def _open_sink(path: str, say: Say) -> Sink:
+def _open_sink(settings: Settings, say: Say) -> Sink:
+    path = settings.audit_log
     try:
-        return open_log(path, say)
+        return open_log(path, say, settings.audit_log_max_mb * 1e6, settings.audit_log_keep)
     except OSError as error:
         raise SettingsError(
             f"Cannot open the audit log {path}: {error.strerror}. Name another with --audit-log."

@@ -20,6 +20,8 @@ class Client:
 
     address: tuple[str, int] | None = None
     left: asyncio.Future[None] = field(default_factory=asyncio.Future)
+    label: str | None = None
+    """The job that it says it belongs to."""
 
 
 class Clock:

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from armproxy import config
-from armproxy.cli.opening import first_line
 from armproxy.errors import SettingsError
 from armproxy.testing import GROUP, Harness
 from tests.workspace import ARMPROXY
@@ -71,7 +70,7 @@ def test_a_found_file_cannot_allow_more_posts(load):
 async def test_one_rule_observes_while_the_others_enforce(load, more, flags):
     configuration = load(NO_DELETES.format("mine") + more, protect=(GROUP + "2",), **flags)
     assert [await status_of(configuration, GROUP + end) for end in ("", "2")] == [200, 403]
-    assert first_line(configuration).startswith("Mode: enforce, but observe for mine.")
+    assert configuration.summary.startswith("Mode: enforce, but observe for mine.")
 
 
 async def test_a_match_can_exclude(load):
@@ -83,7 +82,7 @@ async def test_a_match_can_exclude(load):
 
 
 def test_a_guard_that_only_observes_is_not_passed_off_as_one(load):
-    assert "read-only (NOT enforced)" in first_line(load(mode="observe", read_only=True))
+    assert "read-only (NOT enforced)" in load(mode="observe", read_only=True).summary
 
 
 def test_the_file_is_found_up_to_the_repositorys_root_and_no_further(load, tmp_path, monkeypatch):
@@ -95,7 +94,7 @@ def test_the_file_is_found_up_to_the_repositorys_root_and_no_further(load, tmp_p
     assert config.load().file is None
     (tmp_path / "repo/armproxy.toml").write_text('read_only = true\naudit_log = "a.jsonl"')
     found = config.load()
-    assert first_line(found) == "Mode: enforce. Guards: read-only. Settings: ../../armproxy.toml."
+    assert found.summary == "Mode: enforce. Guards: read-only. Settings: ../../armproxy.toml."
     assert found.settings.audit_log == "../../a.jsonl"
     (tmp_path / "repo/armproxy.toml").write_text('upstream_proxy = "http://127.0.0.1:1"')
     with pytest.raises(SettingsError, match="may not set upstream_proxy"):

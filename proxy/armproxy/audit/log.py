@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec import UNSET
 
 from armproxy.api import Request
 from armproxy.audit.records import VERSION, AnyRecord, Decision
@@ -31,10 +32,12 @@ class AuditLog:
         self.listeners: list[Callable[[AnyRecord, int], None]] = []
         """Each gets every record with its size, also one that the sink refused."""
         self.lost = 0
+        self.label: str | None = None
+        """For every record."""
         self._sink = sink
         self._clock = clock
         self._say = say
-        self._error_messages = error_messages
+        self.error_messages = error_messages
         self._failing = False
         self._batch: _Batch = []
         self._waiting: deque[tuple[_Batch, bytes]] = deque()
@@ -44,7 +47,7 @@ class AuditLog:
     def stamp(self) -> dict[str, Any]:
         """The fields that every record has."""
         time = datetime.fromtimestamp(self._clock.now(), UTC)
-        return {"v": VERSION, "time": time, "run": self.run_id}
+        return {"v": VERSION, "time": time, "run": self.run_id, "label": self.label or UNSET}
 
     async def write(self, record: AnyRecord) -> bool:
         """Whether the record is in the log."""
@@ -72,7 +75,7 @@ class AuditLog:
 
     def redactor(self, sent: Collection[Request]) -> Redactor | None:
         """None when text from Azure must be left out, as it must when no request is known."""
-        return Redactor(sent) if sent and self._error_messages else None
+        return Redactor(sent) if sent and self.error_messages else None
 
     def _add(self, record: AnyRecord) -> asyncio.Future[bool]:
         written = asyncio.Future[bool]()

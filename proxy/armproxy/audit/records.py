@@ -60,17 +60,28 @@ class Record(Struct, tag_field="event", kw_only=True, gc=False):
     v: Literal[1]
     time: Annotated[datetime, Meta(tz=True)]
     run: str
+    label: str | UnsetType = UNSET
+    """The job's, as its client gave it."""
 
 
-class Start(Record, tag="start", kw_only=True):
-    version: str | None = None
+class InForce(Record, kw_only=True):
     mode: str | None = None
     rules: tuple[str, ...] = ()
     observing: tuple[str, ...] = ()
     """Those of `rules` whose decisions are only recorded."""
     settings_hash: str | None = None
+
+
+class Start(InForce, tag="start", kw_only=True):
+    version: str | None = None
     ci_run: str | Absent = UNSET
     commit: str | Absent = UNSET
+
+
+class Reload(InForce, tag="reload", kw_only=True):
+    applied: bool
+    needs_restart: tuple[str, ...] = ()
+    error: str | UnsetType = UNSET
 
 
 class Stop(Record, tag="stop", kw_only=True):
@@ -168,4 +179,6 @@ class Operation(Ending, tag="operation", kw_only=True):
     saved_ms: Milliseconds | UnsetType = UNSET
 
 
-AnyRecord = Start | Stop | Usage | RuleError | Address | Write | Decision | Request | Operation
+AnyRecord = (
+    Start | Reload | Stop | Usage | RuleError | Address | Write | Decision | Request | Operation
+)

@@ -1,7 +1,11 @@
 """Appends whole lines to a log that other processes may share, move or delete."""
 
+import glob
 import os
 import sys
+import time
+from contextlib import suppress
+from itertools import pairwise
 
 from armproxy.files import PIPE_BYTES, takes_bytes_now
 from armproxy.ports import Say
@@ -22,21 +26,24 @@ else:
 
 
 _APPEND = os.O_RDWR | os.O_APPEND | os.O_CREAT | _BINARY
+_WAIT_FOR_NEW_FILE = 0.25
 
 
-def open_log(path: str, say: Say) -> "LogFile | Stream":
+def open_log(path: str, say: Say, max_bytes: float = 0, keep: int = 1) -> "LogFile | Stream":
     """`-` is standard output. Raises OSError."""
     if path == "-":
         return Stream(os.dup(sys.stdout.fileno()))
     if os.path.exists(path) and not os.path.isfile(path):
         return Stream(os.open(path, _APPEND))
-    return LogFile(path, say)
+    return LogFile(path, say, max_bytes, keep)
 
 
 class LogFile:
     """Unbuffered, so a line that was written outlives SIGKILL."""
 
-    def __init__(self, path: str, say: Say) -> None:
+    def __init__(self, path: str, say: Say, max_bytes: float = 0, keep: int = 1) -> None:
+        self._max_bytes, self._keep = max_bytes, keep
+        self._missed_at: float | None = None
         self._descriptor = os.open(path, _APPEND, 0o600)
         self._opened = os.fstat(self._descriptor)
         self._path = os.path.realpath(path)
@@ -45,6 +52,8 @@ class LogFile:
 
     def write(self, line: bytes) -> None:
         self._follow_path()
+        if self._max_bytes and 0 < os.fstat(self._descriptor).st_size > self._max_bytes - len(line):
+            self._rotate()
         descriptor = self._descriptor
         _lock(descriptor, True)
         try:
@@ -71,15 +80,44 @@ class LogFile:
             if os.path.samestat(os.stat(self._path), self._opened):
                 return
         except FileNotFoundError:
-            pass
-        descriptor = os.open(self._path, _APPEND | _NO_LINK, 0o600)
-        if os.fstat(self._descriptor).st_nlink == 0:
+            # logrotate makes the new file itself, and sets aside one that is there before it.
+            self._missed_at = self._missed_at or time.monotonic()
+            is_moved = os.fstat(self._descriptor).st_nlink > 0
+            if is_moved and time.monotonic() < self._missed_at + _WAIT_FOR_NEW_FILE:
+                raise BlockingIOError from None
+        if os.fstat(self._descriptor).st_nlink == 0 and not glob.glob(
+            f"{glob.escape(self._path)}[.-]*"
+        ):
             self._say(
                 f"The audit log {self._path} was deleted with its records, and is begun again.",
                 level="warning",
             )
+        self._reopen()
+
+    def _reopen(self) -> None:
+        descriptor = os.open(self._path, _APPEND | _NO_LINK, 0o600)
         os.close(self._descriptor)
         self._descriptor, self._opened, self._known_end = descriptor, os.fstat(descriptor), 0
+        self._missed_at = None
+
+    def _rotate(self) -> None:
+        """A log that cannot be moved goes on growing, which is better than losing a record."""
+        names = [self._path, *(f"{self._path}.{number}" for number in range(1, self._keep + 1))]
+        _lock(self._descriptor, True)
+        if sys.platform == "win32":  # It moves no file that is open.
+            with open(os.devnull, "wb") as nothing:
+                os.dup2(nothing.fileno(), self._descriptor)
+        try:
+            # Another process may have rotated it while this one waited for the lock.
+            if os.path.samestat(os.stat(self._path), self._opened):
+                os.replace(self._path, moved := f"{self._path}.0")
+                for newer, older in reversed([*pairwise([moved, *names[1:]])]):
+                    with suppress(FileNotFoundError):
+                        os.replace(newer, older)
+        except OSError as error:
+            self._max_bytes = 0
+            self._say(f"The audit log is no longer rotated: {error.strerror}.", level="error")
+        self._reopen()
 
 
 class Stream:

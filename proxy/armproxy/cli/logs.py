@@ -1,9 +1,12 @@
 """The audit logs that a command reads."""
 
+import gzip
+import math
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, Any
 
 import click
 
@@ -20,16 +23,29 @@ logs_argument = click.argument(
 
 
 def by_file(logs: Sequence[str]) -> dict[str, str]:
-    """Each file once, or else the default log."""
-    return {os.path.realpath(log): log for log in logs or [Settings.audit_log]}
+    """Each file once, or else the default log. Rotated files come in the order of their records."""
+    ordered = sorted(logs, key=_begins_at) if len(logs) > 1 else logs
+    return {os.path.realpath(log): log for log in ordered or [Settings.audit_log]}
+
+
+def _begins_at(log: str) -> float:
+    """A pipe can be read only once, so it comes last."""
+    if log == "-" or not os.path.isfile(log):
+        return math.inf
+    with opened_log(log) as (_, stream):
+        first = next(reading.read(stream, lambda line, fault: None), None)
+    return first[0].time.timestamp() if first else math.inf
 
 
 @contextmanager
 def opened_log(log: str) -> Iterator[tuple[str, IO[bytes]]]:
     """Its name for the user, and its lines. Raises SettingsError."""
     try:
-        with click.open_file(log, "rb") as stream:
+        opener: Any = gzip.open if log.lower().endswith(".gz") else click.open_file
+        with opener(log, "rb") as stream:
             yield "standard input" if log == "-" else log, stream
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise SettingsError(f"{log}: it is not a whole gzip file.") from None
     except OSError as error:
         raise SettingsError(f"{log}: {error.strerror}.") from None
     except reading.NotALogError as error:

@@ -9,6 +9,7 @@ import click
 from armproxy import config
 from armproxy.cli import output
 from armproxy.protocol.clouds import CLOUDS
+from armproxy.transport.access import LABEL
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Decorator = Callable[[Function], Function]
@@ -60,6 +61,15 @@ endpoint_names = option(
     metavar="NAME",
     help="Another name for the endpoint listener's certificate. Repeatable.",
 )
+
+
+def _label(text: str) -> str:
+    if not LABEL.fullmatch(text):
+        raise ValueError("a label has 1 to 100 letters, digits, dots, hyphens and underscores")
+    return text
+
+
+label = option("--label", type=_label, metavar="NAME", help="Mark every record of this job.")
 
 ci_report = option(
     "--ci-report/--no-ci-report",
@@ -123,6 +133,18 @@ proxy_options = _together(
         help="observe records what the rules would do, and changes nothing. Default: enforce.",
     ),
     option("--audit-log", metavar="FILE", help="Default: armproxy-audit.jsonl."),
+    option(
+        "--audit-log-max-mb",
+        type=click.FloatRange(min=0),
+        metavar="MB",
+        help="Begin a new log at this size. Default: never.",
+    ),
+    option(
+        "--audit-log-keep",
+        type=click.IntRange(1, 1000),
+        metavar="N",
+        help="How many earlier logs to keep. Default: 5.",
+    ),
     switch("require-audit", "Refuse writes while the audit log cannot be written."),
     switch("error-messages", "Log Azure's error messages, scrubbed. Default: on."),
     upstream_options,

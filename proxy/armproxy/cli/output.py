@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from structlog.typing import FilteringBoundLogger
 
     from armproxy.app import Ending
+    from armproxy.config import Configuration
 
 FORMATS = ("text", "json")
 _MAX_WAITING = 10_000
@@ -156,3 +157,9 @@ def say_ending(ending: "Ending") -> None:
     say("\n".join(ending.lines))
     for finding in ending.findings:
         say(finding.text, "error" if finding.fails_run else "warning")
+
+
+def announce(configuration: "Configuration") -> None:
+    """A proxy's first line. `--quiet` must not hide that a guard is off."""
+    is_off = any(guard.observes_only for guard in configuration.guards)
+    say(configuration.summary, "warning" if is_off else "info")

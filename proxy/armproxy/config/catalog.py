@@ -1,6 +1,8 @@
 """Finds rule classes, and builds the enabled ones with their settings."""
 
 import dataclasses
+import hashlib
+import os
 import re
 import sys
 import traceback
@@ -119,9 +121,12 @@ def _run_file(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}.") from None
-    module = ModuleType(f"armproxy_rule_file_{len(sys.modules)}")
+    # One name for each file, so that a reload leaves nothing behind and keeps what is unchanged.
+    name = f"armproxy_rule_file_{hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:16]}"
+    if getattr(sys.modules.get(name), "__armproxy_source__", None) == source:
+        return sys.modules[name]
+    module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.absolute())
-    sys.modules[module.__name__] = module
     try:
         exec(compile(source, module.__file__, "exec"), vars(module))
     except (Exception, SystemExit) as error:
@@ -129,6 +134,7 @@ def _run_file(path: Path) -> ModuleType:
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == module.__file__]
         place = "".join(lines[-1:])
         raise SettingsError(f"{path}{place}: {type(error).__name__}: {error}") from None
+    vars(module)["__armproxy_source__"] = source
     return module
 
 

@@ -20,6 +20,8 @@ TRUSTED_KEYS = (
     "credential",
     "cloud",
     "endpoint_names",
+    "audit_log_max_mb",
+    "audit_log_keep",
 )
 
 Credential = Literal["environment", "workload-identity", "managed-identity", "azure-cli", "default"]
@@ -63,6 +65,12 @@ class Settings:
     """Each rule's settings, under its ID."""
     custom_rule: tuple[RuleTable, ...] = field(default=(), repr=False)
     """Rules of your own that need no Python."""
+    audit_log_max_mb: Annotated[float, msgspec.Meta(ge=0)] = 0
+    """Begin a new log when it would pass this many megabytes. With 0 it grows without end."""
+    audit_log_keep: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 5
+    """How many earlier logs to keep beside it, as FILE.1 and so on. Older ones are deleted."""
+    metrics: bool = True
+    """With serve, answer GET /metrics on the listener."""
     addresses: bool = True
     """With run, read Terraform's state at the end, and log the address of each write."""
     read_only: bool = False

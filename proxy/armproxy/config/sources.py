@@ -41,6 +41,17 @@ class Configuration:
         return sorted(guards, key=lambda guard: (guard.priority, guard.id))
 
     @property
+    def summary(self) -> str:
+        """The mode, the guards and the file."""
+        mode: str = self.settings.mode
+        is_observing = mode == "observe"
+        odd = [rule.id for rule in self.rules if rule.observes_only != is_observing]
+        if odd:
+            mode += f", but {'enforce' if is_observing else 'observe'} for {', '.join(sorted(odd))}"
+        guards = ", ".join(one.label + " (NOT enforced)" * one.observes_only for one in self.guards)
+        return f"Mode: {mode}. Guards: {guards or 'none'}. Settings: {self.file or 'no file'}."
+
+    @property
     def enforced(self) -> list[str]:
         """The guards that are enforced, and a word for all other rules if any of them is."""
         named = [guard.id for guard in self.guards if not guard.observes_only]

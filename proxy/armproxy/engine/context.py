@@ -39,12 +39,14 @@ class Facilities:
     say: Say
     run: Run
     writes: Writes
-    observing: bool
     usage: Usage
+    observing: bool = False
+    observed: frozenset[str] = frozenset()
+    """The IDs of the rules that are in observe mode by themselves."""
     memories: dict[str, Memory] = field(default_factory=dict)
 
-    def observes(self, rule: Rule) -> bool:
-        return self.observing or rule.observes_only
+    def observes(self, rule_id: str) -> bool:
+        return self.observing or rule_id in self.observed
 
     async def fetch(self, lookup: Request) -> Response:
         response = await self.send(lookup)
@@ -66,7 +68,7 @@ class RuleRunContext:
 
     @property
     def observing(self) -> bool:
-        return self._shared.observes(self._rule)
+        return self._shared.observes(self._rule.id)
 
     @property
     def shared_memory(self) -> Memory:

@@ -12,13 +12,14 @@ from armproxy.engine.exchange import ClientLeft, Exchange
 from armproxy.engine.failed_reads import FailedReads
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
+from armproxy.engine.meter import Meter
 from armproxy.engine.pacing import Pacer
 from armproxy.engine.pipeline import Pipeline
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.tracking import Tracking
 from armproxy.engine.usage import Usage
 from armproxy.engine.waits import Waits
-from armproxy.engine.writes import Writes
+from armproxy.engine.writes import State, Writes
 from armproxy.operations.follower import TokenSource
 from armproxy.ports import AbandonedError, Client, Clock, LostError, Say, Send, SendError
 
@@ -41,25 +42,42 @@ class Engine:
         """Raises SettingsError for a rule that does not have the shape of one."""
         self.run = run or Run()
         self.calls = 0
-        self.index = Index(rules)
+        self.meter: Meter | None = None
+        self.index = index = Index(())
         self.writes = Writes(clock.monotonic)
         self._audit, self._clock, self._say, self._verbose = audit, clock, say, verbose
         self._failed_reads = FailedReads()
-        recorder = Recorder(audit, clock, observing=observing, observed=self.index.observed)
-        self._recorder = recorder
-        self.usage = usage = Usage(audit, send, clock)
-        shared = Facilities(send, clock, say, self.run, self.writes, observing, usage)
+        self.usage = Usage(audit, send, clock)
+        self._shared = shared = Facilities(send, clock, say, self.run, self.writes, self.usage)
+        self._recorder = recorder = Recorder(audit, clock, shared.observes)
         self.hooks = hooks = Hooks(shared, recorder)
-        paces = (rule for rule in self.index.rules if rule.pacing and not shared.observes(rule))
-        pacer = Pacer(rule, recorder, clock) if (rule := next(paces, None)) else None
-        is_strained = pacer.is_strained if pacer else lambda request: False
-        self._tracking = Tracking(shared, self.index, hooks, recorder, own_token, is_strained)
+        pacer = Pacer(recorder, clock)
+        self._tracking = Tracking(shared, index, hooks, recorder, own_token, pacer.is_strained)
         self.release_polls = self._tracking.watching.release
         self.tracker, self.follower = self._tracking.tracker, self._tracking.follower
         waits = Waits(shared, self.follower)
-        self._pipeline = Pipeline(
-            shared, self.index, hooks, recorder, waits, self._tracking, pacer, require_audit
-        )
+        self._pipeline = Pipeline(shared, index, hooks, recorder, waits, self._tracking, pacer)
+        self.use_rules(rules, observing=observing, require_audit=require_audit)
+
+    def use_rules(self, rules: Sequence[Rule], *, observing: bool, require_audit: bool) -> None:
+        """Queues, operations and memories stay. A call that has begun ends with its own rules."""
+        index, shared = Index(rules), self._shared
+        still_at_work = shared.observed - {rule.id for rule in rules}
+        shared.observing, shared.observed = observing, index.observed | still_at_work
+        self.index = self._pipeline.index = self._tracking.index = index
+        self._pipeline.require_audit = require_audit
+        paces = (rule for rule in index.rules if rule.pacing and not shared.observes(rule.id))
+        self._pipeline.pacer.use(next(paces, None))
+
+    def waiting(self) -> list[tuple[Exchange, str]]:
+        """The writes that wait now, each with what for."""
+        found = []
+        for write in self.writes.unsent():
+            holders = self.writes.blockers(write) if write.state is State.QUEUED else ()
+            ahead = (one.owner.original for one in holders if one.owner)
+            why = ", ".join(f"{request.method} {fields.path_of(request)}" for request in ahead)
+            found += [(write.owner, why)] if (why := why or write.owner.waits_for) else []
+        return found
 
     def wants_body(self, request: Request) -> bool:
         """Whether to hold the body of a request of which only the head has come."""
@@ -67,8 +85,10 @@ class Engine:
         # Behind an unread body a client's leaving goes unseen, so a write that may wait is read.
         return plan.request_body or plan.sees_early(request)
 
-    def start_findings(self) -> list[Finding]:
-        return [finding for rule in self.index.rules for finding in self.hooks.at_start(rule)]
+    def start_findings(self, known: Sequence[Rule] = ()) -> list[Finding]:
+        """`known` are the rules that have had their say before a reload."""
+        rules = (rule for rule in self.index.rules if rule not in known)
+        return [finding for rule in rules for finding in self.hooks.at_start(rule)]
 
     def summary_findings(self) -> list[Finding]:
         return [finding for rule in self.index.rules for finding in self.hooks.at_stop(rule)]
@@ -118,6 +138,10 @@ class Engine:
             if write:
                 self.writes.close(write, exchange.reply, lost=isinstance(fault, LostError))
             self._count(exchange)
+            if self.meter:
+                self.meter.count_call(
+                    exchange, response.status if response else 0, clock.monotonic()
+                )
             notes = exchange.finish()
         if written:
             await written

@@ -48,6 +48,10 @@ class Exchange:
     repairers: tuple[str, ...] = ()
     """The rules whose decisions took effect, notes aside."""
     lookups: tuple[tuple[Rule, Request], ...] = ()
+    upstream: float = 0
+    """Seconds until Azure's replies."""
+    waits_for: str = ""
+    """Set while it waits for another try, or for a bucket."""
     throttled: int = 0
     throttle_wait: float = 0
     tickets: "tuple[tuple[Gate, tuple[int, float]], ...]" = ()

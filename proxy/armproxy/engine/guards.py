@@ -41,7 +41,7 @@ class Guards:
                 await self.recorder.decision(guard.id, decision, exchange, request)
                 if not isinstance(decision, Refuse):
                     continue
-                if not self.shared.observes(guard):
+                if not self.shared.observes(guard.id):
                     # Clients swallow a 403 on a read, and azurerm then stores empty keys.
                     status = 403 if _is_surely_write(request) else 400
                     return replies.refusal(guard.id, decision, status)

@@ -89,9 +89,16 @@ class Gate:
 
 
 class Pacer:
-    def __init__(self, rule: Rule, recorder: Recorder, clock: Clock) -> None:
+    def __init__(self, recorder: Recorder, clock: Clock) -> None:
         self.gates: dict[Bucket, Gate] = {}
-        self._rule, self._recorder, self._clock = rule, recorder, clock
+        self.rule: Rule | None = None
+        self._recorder, self._clock = recorder, clock
+
+    def use(self, rule: Rule | None) -> None:
+        """The one on whose record calls wait. With none, no call does."""
+        self.rule = rule
+        if rule is None:
+            self.gates.clear()
 
     def is_strained(self, request: Request) -> bool:
         now = self._clock.monotonic()
@@ -99,14 +106,18 @@ class Pacer:
 
     async def admit(self, exchange: Exchange) -> None:
         """Wait for its turn, unless that is too far off. Raises ClientLeft."""
-        clock, deadline = self._clock, exchange.deadline(self._rule.pacing)
+        if (rule := self.rule) is None:
+            return
+        clock, deadline = self._clock, exchange.deadline(rule.pacing)
         for gate in self._gates_of(exchange.original):
             began = clock.monotonic()
             delay = gate.delay(began) + len(gate.waiting) / gate.rate
-            if delay and began + delay < deadline and await self._may_hold(exchange):
+            if delay and began + delay < deadline and await self._may_hold(rule, exchange):
+                exchange.waits_for = "Azure's rate limit"
                 try:
                     await self._wait_at(gate, exchange, deadline)
                 finally:
+                    exchange.waits_for = ""
                     exchange.throttle_wait += clock.monotonic() - began
             exchange.tickets += ((gate, gate.take(clock.monotonic())),)
             gate.wake()
@@ -134,11 +145,11 @@ class Pacer:
                 if has_recovered and not known.waiting:
                     del self.gates[bucket]
 
-    async def _may_hold(self, exchange: Exchange) -> bool:
+    async def _may_hold(self, rule: Rule, exchange: Exchange) -> bool:
         # The record of a retry, or of an earlier wait, covers this wait too.
-        if self._rule.id in exchange.repairers:
+        if rule.id in exchange.repairers:
             return True
-        return await self._recorder.decision(self._rule.id, Queue("", _REASON), exchange)
+        return await self._recorder.decision(rule.id, Queue("", _REASON), exchange)
 
     async def _wait_at(self, gate: Gate, exchange: Exchange, deadline: float) -> None:
         """First come, first served. Only the first in line watches the time."""

@@ -56,8 +56,8 @@ class Pipeline:
     recorder: Recorder
     waits: Waits
     tracking: Tracking
-    pacer: Pacer | None
-    require_audit: bool
+    pacer: Pacer
+    require_audit: bool = False
 
     def __post_init__(self) -> None:
         self._ask_guards = Guards(self.shared, self.hooks, self.recorder).refusal
@@ -81,7 +81,7 @@ class Pipeline:
         while True:
             if write and queues and (late := await self._queue(exchange, write, queues)):
                 return again.refusal if again else await self._refuse(*late, exchange)
-            if self.pacer and self.pacer.gates:
+            if self.pacer.gates:
                 await self.pacer.admit(exchange)
             request = await self._on_request(exchange, plan) if plan.on_request else original
             if isinstance(request, Response):
@@ -110,6 +110,7 @@ class Pipeline:
             if isinstance(verdict, Response):
                 return verdict
             again = verdict
+            exchange.waits_for = f"another try by {again.rule_id}, after a {again.refusal.status}"
             await self.waits.between_tries(exchange, again.seconds, again.refusal)
             if write and write.state is State.PAUSED:
                 writes.step(write, Event.RESUME)
@@ -170,7 +171,7 @@ class Pipeline:
             if not candidate.wants_request(request):
                 continue
             rule = candidate.rule
-            guarding = rule.protective and not self.shared.observes(rule)
+            guarding = rule.protective and not self.shared.observes(rule.id)
             decisions = await self.hooks.ask(rule, "on_request", exchange, request)
             if decisions is None and guarding:
                 return await self._refuse(rule.id, "The rule failed; see the audit log.", exchange)
@@ -206,6 +207,7 @@ class Pipeline:
 
         exchange.sent, exchange.reply = request, None
         watched = is_followed and not request.is_write and self.tracking.watched_by(request)
+        began = self.shared.clock.monotonic()
         try:
             if watched:
                 exchange.operation = watched[0]
@@ -217,8 +219,10 @@ class Pipeline:
             if error.head and request.is_write:
                 self.tracking.take_in(exchange, request, error.head)
             raise
+        finally:
+            exchange.upstream += self.shared.clock.monotonic() - began
         exchange.reply = response
-        if self.pacer:
+        if self.pacer.rule:
             self.pacer.observe(exchange, request, response)
         if len(response.body) > _PARSE_IN_THREAD and hold(response.status):
             await asyncio.to_thread(getattr, response, "document")

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import secrets
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from msgspec import UNSET, UnsetType
@@ -22,14 +22,11 @@ _REDACT_IN_THREAD = 32 * 2**10
 
 
 class Recorder:
-    def __init__(
-        self, audit: AuditLog, clock: Clock, *, observing: bool, observed: Collection[str] = ()
-    ) -> None:
-        """`observed` holds the IDs of the rules that are in observe mode by themselves."""
+    def __init__(self, audit: AuditLog, clock: Clock, observes: Callable[[str], bool]) -> None:
+        """`observes` says of a rule's ID whether its decisions are only recorded."""
         self._audit = audit
         self._clock = clock
-        self._observing = observing
-        self._observed = observed
+        self._observes = observes
         # Its key is never written, so a fingerprint cannot be used to test a guess at a value.
         self._digest = hashlib.blake2b(key=secrets.token_bytes(32), digest_size=6)
 
@@ -46,7 +43,7 @@ class Recorder:
         record = records.Decision(
             **self._about(exchange),
             rule=rule_id,
-            applied=not (self._observing or rule_id in self._observed),
+            applied=not self._observes(rule_id),
             decision=type(decision).__name__.lower(),
             reason=fields.plain(decision.reason),
         )
@@ -135,6 +132,8 @@ class Recorder:
         request, about = exchange.original, self._audit.stamp()
         about["exchange"], about["method"] = exchange.id, request.method
         about["host"], about["path"] = request.host, fields.path_of(request)
+        if exchange.client.label:
+            about["label"] = exchange.client.label
         if exchange.operation:
             about["operation"] = exchange.operation.owner.id
         return about

@@ -32,7 +32,7 @@ class Tracking:
         self.follower = Follower(self.tracker, shared.send, shared.clock, own_token)
         self._writes, self._usage, self._clock = shared.writes, shared.usage, shared.clock
         self.watching = Watching(self.tracker, shared.send, shared.clock, is_strained)
-        self._index = index
+        self.index = index
         self._hooks = hooks
         self._recorder = recorder
         self._telling: dict[Tracked[Exchange], asyncio.Task[None]] = {}
@@ -89,7 +89,7 @@ class Tracking:
         if exchange.write and exchange.write.state is State.RUNNING:
             is_unknown = operation.outcome is Outcome.UNKNOWN
             self._writes.step(exchange.write, Event.LOSE if is_unknown else Event.FINISH)
-        candidates = self._index.plan(exchange.original).on_operation_end
+        candidates = self.index.plan(exchange.original).on_operation_end
         rules = [c.rule for c in candidates if c.wants_request(exchange.original)]
         if rules or operation.error:
             self._telling[operation] = asyncio.create_task(self._tell(rules, operation))

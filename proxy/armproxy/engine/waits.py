@@ -65,6 +65,7 @@ class Waits:
         try:
             await exchange.wait(self._clock, seconds)
         finally:
+            exchange.waits_for = ""
             if is_throttling(refusal):
                 exchange.throttle_wait += self._clock.monotonic() - began
             else:

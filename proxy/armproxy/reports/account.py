@@ -39,7 +39,7 @@ class Section:
 
 def verdict(report: model.Report) -> str:
     """How the last run ended. Empty if filters have hidden a part of it."""
-    if report.filters.keys() - {"run"}:
+    if report.filters.keys() - {"run", "label"}:
         return ""
     run = report.runs[-1] if report.runs else None
     failures = [call for call in report.failures if run is None or call.run == run.id]
@@ -154,6 +154,7 @@ def _failure(call: model.Call, is_brief: bool, is_orphan: bool) -> Item:
     details += (("note", note) for note in call.notes)
     if call.creates and call.outcome == "unknown" and not (call.address or is_orphan):
         details.append(("next", "If Terraform's state lacks it, `armproxy imports` has its block."))
+    details += [("job", call.label)] if call.label else []
     details += [] if is_brief else [("began", wording.stamp(call.start))]
     details += filter(None, [wording.support_id(call)])
     headline = f"{call.outcome} after {duration(call.seconds)}{tries}: {wording.name(call)}"

@@ -62,11 +62,11 @@ class Aggregate:
             self._records += 1
             if size > SMALL_LINE_BYTES:
                 reading.cut_down(record)
-            if follows_last and record.run not in self._begun:
+            if follows_last and record.run not in self._begun and self._asked.has_label(record):
                 self._begin_run(record)
             if isinstance(record, CallRecord):
                 self._joiner.add(record, size)
-            elif not isinstance(record, records.Usage):
+            elif not isinstance(record, records.Usage | records.Reload):
                 self._note(record)
 
     def _note(
@@ -88,7 +88,7 @@ class Aggregate:
 
     def _note_address(self, record: records.Address) -> None:
         filters = self._filters
-        if filters.runs and record.run not in filters.runs:
+        if not filters.covers_job(record):
             return
         if record.address:
             self._addresses[record.path] = record.address

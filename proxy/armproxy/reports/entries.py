@@ -125,6 +125,7 @@ def call_entry(call: Call) -> model.Call:
         tries=(tries.count - 1 if tries else 0) + ((request and request.attempts) or 1),
         recovered_by=rescued,
         recovered_after=recovered_after,
+        label=(ending or first).label or None,
     )
 
 

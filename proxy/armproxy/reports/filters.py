@@ -23,16 +23,19 @@ class Filters:
         outcomes: Sequence[str] = (),
         resources: Sequence[str] = (),
         runs: Sequence[str] = (),
+        labels: Sequence[str] = (),
         since: datetime | None = None,
         until: datetime | None = None,
     ) -> None:
         self.rules = frozenset(map(str.lower, rules))
         self.outcomes = frozenset(outcomes)
         self.runs = frozenset(map(str.lower, runs))
+        self.labels = frozenset(map(str.lower, labels))
         self.since = since.timestamp() if since else -math.inf
         self.until = until.timestamp() if until else math.inf
         self._resources = [_pattern(resource) for resource in resources]
         named = {"rule": rules, "outcome": outcomes, "resource": resources, "run": runs} | {
+            "label": labels,
             "since": [since.isoformat(timespec="seconds")] if since else [],
             "until": [until.isoformat(timespec="seconds")] if until else [],
         }
@@ -43,8 +46,14 @@ class Filters:
         narrowed.runs, narrowed.given = frozenset([run]), self.given | {"run": [run]}
         return narrowed
 
-    def covers(self, run: str, start: float, end: float) -> bool:
-        return end >= self.since and start <= self.until and (not self.runs or run in self.runs)
+    def covers(self, record: Record, start: float, end: float) -> bool:
+        return end >= self.since and start <= self.until and self.covers_job(record)
+
+    def covers_job(self, record: Record) -> bool:
+        return self.has_label(record) and (not self.runs or record.run in self.runs)
+
+    def has_label(self, record: Record) -> bool:
+        return not self.labels or (record.label or "").lower() in self.labels
 
     def covers_path(self, path: str) -> bool:
         if not self._resources:
@@ -66,7 +75,7 @@ class Filters:
 
     def covers_moment(self, record: Record) -> bool:
         time = record.time.timestamp()
-        return self.covers(record.run, time, time)
+        return self.covers(record, time, time)
 
 
 def _pattern(resource: str) -> re.Pattern[str]:

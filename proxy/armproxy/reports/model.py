@@ -82,6 +82,7 @@ class Call(Struct):
     """The rules that got it past an error."""
     recovered_after: float | None
     """Seconds from its first try to the one that worked."""
+    label: str | None
     address: str | None = None
 
 

@@ -73,7 +73,12 @@ class Setbacks:
 def _identity(call: Call) -> Hashable:
     """Another body on the same path is another change, as when two resources edit one subnet."""
     request = call.request
-    return request and (request.run, request.method, request.fingerprint or request.object_id)
+    return request and (
+        request.run,
+        request.label,
+        request.method,
+        request.fingerprint or request.object_id,
+    )
 
 
 def _can_be_repeat(call: Call, earlier: Call) -> bool:

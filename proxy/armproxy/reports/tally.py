@@ -45,7 +45,7 @@ class Tally:
         start, seconds = call.span()
         end, outcome, filters, totals = start + seconds, call.outcome, self._filters, self.totals
         if filters.given and not (
-            filters.covers(subject.run, start, end)
+            filters.covers(subject, start, end)
             and (not filters.outcomes or outcome in filters.outcomes)
             and (not filters.rules or any(s.decision.rule in filters.rules for s in call.decisions))
             and filters.covers_path(subject.path)

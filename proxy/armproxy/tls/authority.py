@@ -57,7 +57,12 @@ def for_one_run(names: Sequence[str]) -> Authority:
 
 
 def from_folder(
-    folder: Path, names: Sequence[str], *, keep_key: bool, key_folder: Path | None = None
+    folder: Path,
+    names: Sequence[str],
+    *,
+    keep_key: bool,
+    key_folder: Path | None = None,
+    renew: bool = False,
 ) -> Authority:
     """Open the folder's CA, renew it, or make one. A key that is already there is never removed."""
     private = key_folder or folder
@@ -65,9 +70,9 @@ def from_folder(
         folder.mkdir(parents=True, exist_ok=True)
         private.mkdir(0o700, parents=True, exist_ok=True)
         ca = _read(private / KEY_FILE)
-        authority = None if ca else _keyless(folder, private, names)
+        authority = None if ca or renew else _keyless(folder, private, names)
         if authority is None and (ca or keep_key):
-            authority = _with_key(ca, private, names)
+            authority = _with_key(ca, private, names, renew)
         elif authority is None:
             authority = _without_key(names, _KEYLESS_LIFETIME)
             replace_file(private / SERVER_FILE, authority.server.to_pem(), 0o600)
@@ -90,11 +95,11 @@ def _without_key(names: Sequence[str], lifetime: timedelta) -> Authority:
     return Authority(ca.certificate, certificates.issue(ca, _with_optional(names), lifetime), True)
 
 
-def _with_key(kept: Identity | None, private: Path, names: Sequence[str]) -> Authority:
+def _with_key(kept: Identity | None, private: Path, names: Sequence[str], renew: bool) -> Authority:
     wanted = _with_optional(names)
     if kept is None or not all(certificates.permits(kept.certificate, name) for name in names):
         ca = certificates.new_authority(wanted, _KEPT_LIFETIME, kept)
-    elif _is_fresh(kept.certificate):
+    elif _is_fresh(kept.certificate) and not renew:
         ca = kept
     else:
         # With the same constraints, the copies that clients hold go on working until they expire.

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,9 @@ from armproxy.errors import SettingsError
 from armproxy.transport import addresses
 
 USER = "armproxy"
+LABELLED_USER = "job."
+"""A label travels as the rest of the user name in the proxy's URL, which every client sends."""
+LABEL = re.compile(r"[A-Za-z0-9_.-]{1,100}")
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,28 @@ class Access:
         """Any user name will do. Hashing first hides the password's length too."""
         if not self.password:
             return True
-        scheme, _, encoded = proxy_authorization.partition(" ")
-        try:
-            given = base64.b64decode(encoded).partition(b":")[2]
-        except ValueError:
-            return False
         expected = hashlib.sha256(self.password.encode(errors="surrogateescape")).digest()
-        same = hmac.compare_digest(hashlib.sha256(given).digest(), expected)
-        return same and scheme.lower() == "basic"
+        given = _credentials(proxy_authorization).partition(b":")[2]
+        return hmac.compare_digest(hashlib.sha256(given).digest(), expected)
+
+    def may_monitor(self, peer: str, authorization: str) -> bool:
+        """A scraper is no client of the proxy, so an admitted address needs no password."""
+        is_known = self.networks or addresses.is_loopback(peer)
+        return self.admits(peer) and bool(is_known or self.accepts(authorization))
+
+
+def label_in(proxy_authorization: str) -> str | None:
+    user = _credentials(proxy_authorization).partition(b":")[0].decode("latin-1")
+    label = user.removeprefix(LABELLED_USER)
+    return label if label != user and LABEL.fullmatch(label) else None
+
+
+def _credentials(header: str) -> bytes:
+    """The HTTP client of many GitHub actions sends them with no scheme and no encoding."""
+    scheme, _, encoded = header.partition(" ")
+    if scheme.lower() != "basic":
+        return header.encode("latin-1") if ":" in scheme else b""
+    try:
+        return base64.b64decode(encoded)
+    except ValueError:
+        return b""

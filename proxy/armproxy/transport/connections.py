@@ -15,6 +15,7 @@ class Origin:
     port: int
     service: Service
     is_endpoint: bool = False
+    label: str | None = None
 
 
 class Connections:

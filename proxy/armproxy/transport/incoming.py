@@ -46,7 +46,7 @@ class ClientConnection(BaseProtocol):
             max_msg_queue_size=_MAX_PIPELINED,
         )
         self.origin = origin
-        self.client = Client()
+        self.client = Client(label=origin.label)
         self.checked_host: str | None = None
         self.task: asyncio.Task[None] | None = None
         self._serve = serve

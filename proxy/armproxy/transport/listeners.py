@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from functools import partial
 from http import HTTPStatus
 from typing import TYPE_CHECKING, cast
@@ -13,8 +13,9 @@ from armproxy.errors import SettingsError
 from armproxy.ports import Say, SendError
 from armproxy.protocol.clouds import Hosts, Service
 from armproxy.protocol.headers import Headers
+from armproxy.protocol.messages import Response
 from armproxy.transport import addresses, limits
-from armproxy.transport.access import Access
+from armproxy.transport.access import Access, label_in
 from armproxy.transport.connections import Connections, Origin
 from armproxy.transport.dialer import LOOP_STATUS, Dialer, ForbiddenTargetError
 from armproxy.transport.tunnel import Tunnel
@@ -22,6 +23,9 @@ from armproxy.transport.tunnel import Tunnel
 if TYPE_CHECKING:
     from armproxy.transport.incoming import ClientConnection
     from armproxy.transport.server import Gateway
+
+Pages = Callable[[str, str, Headers, bool], Awaitable[Response]]
+"""Takes a method, a path, the headers, and whether the client may see what names no resource."""
 
 _ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n%b\r\n"
 _CA_ALERTS = ("UNKNOWN_CA", "BAD_CERTIFICATE", "CERTIFICATE_UNKNOWN", "BAD_RECORD_MAC")
@@ -50,12 +54,13 @@ class Listeners:
         self.handshakes = 0
         """How many connections the proxy began to decrypt."""
         self.ca_rejections = 0
+        self.pages: Pages | None = None
         self.tunnels: set[Tunnel] = set()
         self._tls = tls
         self._say = say
         self._last_said = ""
         self._servers: list[asyncio.Server] = []
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[object]] = set()
 
     async def listen(self, host: str, port: int, endpoint_for: str | None = None) -> int:
         """Listen as a forward proxy, or as a stand-in for one ARM host. Gives the port."""
@@ -83,13 +88,20 @@ class Listeners:
         return port
 
     async def drain(self, seconds: float) -> None:
-        """Stop accepting, give the calls in flight time to finish, then close everything."""
+        """Stop accepting, give the calls in flight time to finish, then close everything.
+
+        A write whose client still waits gets as long as it takes, unless `seconds` is 0.
+        """
         loop = asyncio.get_running_loop()
         for server in self._servers:
             server.close()
         self._gateway().draining = True
         deadline = loop.time() + seconds
-        while loop.time() < deadline and self._is_busy(loop.time()):  # noqa: ASYNC110
+        while (  # noqa: ASYNC110
+            self._is_busy(loop.time())
+            if loop.time() < deadline
+            else seconds and self._gateway().owes_write
+        ):
             await asyncio.sleep(0.02)
         for task in self._tasks:
             task.cancel()
@@ -106,7 +118,7 @@ class Listeners:
             or any(now - tunnel.last_active < _QUIET_TUNNEL for tunnel in self.tunnels)
         )
 
-    def spawn(self, work: Coroutine[None, None, None]) -> None:
+    def spawn(self, work: Coroutine[None, None, object]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -216,15 +228,22 @@ class _Greeter(asyncio.Protocol):
             self.answer(LOOP_STATUS, "The upstream proxy leads back to this proxy.")
         elif not listeners.access.admits(self.peer):
             self.answer(403, "This address is not in --allow-from.")
+        elif listeners.pages and target.startswith("/"):
+            listeners.spawn(self._show(listeners.pages, method, target.partition("?")[0], headers))
         elif not listeners.access.accepts(headers.get("Proxy-Authorization")):
             challenge = 'Proxy-Authenticate: Basic realm="armproxy"\r\n'
             self.answer(407, "This proxy needs its password.", challenge)
         elif method != "CONNECT":
             self.answer(405, "This proxy carries only HTTPS. Set HTTPS_PROXY, not HTTP_PROXY.")
         else:
-            self._connect(target, early)
+            self._connect(target, early, label_in(headers.get("Proxy-Authorization")))
 
-    def _connect(self, target: str, early: bytes) -> None:
+    async def _show(self, pages: Pages, method: str, path: str, headers: Headers) -> None:
+        is_admitted = self._listeners.access.may_monitor(self.peer, headers.get("Authorization"))
+        page = await pages(method, path, headers, is_admitted)
+        self._reply(page.status, page.body, page.headers.get("Content-Type"))
+
+    def _connect(self, target: str, early: bytes, label: str | None) -> None:
         listeners = self._listeners
         try:
             host, port = addresses.split_authority(target)
@@ -237,16 +256,20 @@ class _Greeter(asyncio.Protocol):
         elif early:
             self.answer(400, "Wait for the reply to CONNECT before you start TLS.")
         else:
-            listeners.spawn(listeners.decrypt(self.socket, Origin(host, port, service)))
+            listeners.spawn(
+                listeners.decrypt(self.socket, Origin(host, port, service, label=label))
+            )
 
     def answer(self, status: int, text: str, headers: str = "") -> None:
         """Reply and close."""
+        self._reply(status, f"{text}\n".encode(), "text/plain", headers)
+
+    def _reply(self, status: int, body: bytes, kind: str, headers: str = "") -> None:
         if self.socket.is_closing():
             return
-        body = f"{text}\n".encode()
         head = (
             f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n{headers}"
-            f"Content-Type: text/plain\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+            f"Content-Type: {kind}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
         )
         self.socket.write(head.encode() + body)
         self.socket.close()

@@ -17,6 +17,10 @@ class Nesting:
         self._outer: Sequence[str] = ()
         self.header = self._header()
 
+    def enforce(self, own: Sequence[str]) -> None:
+        self._own = own
+        self.header = self._header()
+
     def variable(self, address: str) -> dict[str, str]:
         return {VARIABLE: " ".join([address, *self._enforced()])}
 

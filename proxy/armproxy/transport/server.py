@@ -51,6 +51,10 @@ class Gateway:
             method not in READ_METHODS or one.transport for one, method in self._methods.items()
         )
 
+    @property
+    def owes_write(self) -> bool:
+        return any(m not in READ_METHODS and one.transport for one, m in self._methods.items())
+
     async def cancel_calls(self) -> None:
         if cancelled := [one.task for one in self._methods if one.task and one.task.cancel()]:
             await asyncio.wait(cancelled)

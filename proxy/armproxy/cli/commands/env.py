@@ -12,14 +12,13 @@ from armproxy.cli.ci.services import github_command
 from armproxy.cli.daemon import listeners_file
 from armproxy.cli.daemon.listeners_file import Address
 from armproxy.cli.daemon.probe import Reception, knock
-from armproxy.cli.output import emit
+from armproxy.cli.output import emit, say
 from armproxy.errors import SettingsError
 from armproxy.protocol.clouds import Hosts
 from armproxy.tls import trust
 from armproxy.tls.authority import BUNDLE_FILE
 from armproxy.transport import addresses
 
-_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _PROBLEMS = {
     Reception.SILENT: "Nothing answers on {}. If the proxy is on another host, give --host.",
     Reception.OTHER_PROGRAM: "What answers on {} is not armproxy. Start the proxy again.",
@@ -47,10 +46,11 @@ def _host(text: str) -> Address:
     metavar="HOST[:PORT]",
     help="Where clients reach the proxy, if that is not where it listens.",
 )
-def command(shell: str, ca_dir: Path, host: Address | None) -> None:
+@options.label
+def command(shell: str, ca_dir: Path, host: Address | None, label: str | None) -> None:
     """Print the variables that send tools through a running `serve`."""
     try:
-        variables, password = _variables(ca_dir, host)
+        variables, password = _variables(ca_dir, host, label)
     except SettingsError:
         if shell in shells.FAILURES:
             click.echo(shells.FAILURES[shell])
@@ -62,25 +62,25 @@ def command(shell: str, ca_dir: Path, host: Address | None) -> None:
         click.echo(shells.ASSIGNMENTS[shell](name, value))
 
 
-def _variables(folder: Path, given: Address | None) -> tuple[dict[str, str], str | None]:
+def _variables(
+    folder: Path, given: Address | None, label: str | None
+) -> tuple[dict[str, str], str | None]:
     listening = listeners_file.read(folder)
-    host, port = _reachable(listening.proxy)
+    host, port = listeners_file.reachable(listening.proxy)
     if given:
         host, port = given[0], given[1] or port
     password = _accepted_password(host, port)
-    url = client_environment.proxy_url(host, port, password)
+    url = client_environment.proxy_url(host, port, password, label)
     hosts = Hosts(dict.fromkeys(listening.hosts, Service.ARM))
     variables = dict.fromkeys(trust.TRUST_VARIABLES, str((folder / BUNDLE_FILE).resolve()))
     direct = []
     if listening.endpoint:
-        endpoint_host, endpoint_port = _reachable(listening.endpoint)
+        if label:
+            say("Calls to the endpoint listener carry no label.", "warning")
+        endpoint_host, endpoint_port = listeners_file.reachable(listening.endpoint)
         direct.append(host if given else endpoint_host)
         variables |= client_environment.endpoint_variables(direct[0], endpoint_port)
     return client_environment.proxy_variables(url, hosts, os.environ, direct) | variables, password
-
-
-def _reachable(listener: Address) -> Address:
-    return _WILDCARDS.get(listener[0], listener[0]), listener[1]
 
 
 def _accepted_password(host: str, port: int) -> str | None:

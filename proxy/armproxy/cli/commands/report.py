@@ -64,6 +64,7 @@ class _Time(click.ParamType[datetime]):
 @click.option(
     "--run", "runs", multiple=True, metavar="ID", help="Calls of this run. `last` is the latest."
 )
+@click.option("--label", "labels", multiple=True, metavar="NAME", help="Calls of this job.")
 @click.option("--since", type=_Time("00:00"), help="A date or time (UTC), or an age such as 2h.")
 @click.option("--until", type=_Time("23:59:59.999999"), help="As --since. A date counts whole.")
 @click.option(

@@ -14,8 +14,7 @@ from armproxy.app import Proxy, certificate_names, run_loop
 from armproxy.cli import client_environment, options
 from armproxy.cli.child import Child, on_stop_signals
 from armproxy.cli.ci import services
-from armproxy.cli.opening import announce
-from armproxy.cli.output import say, say_ending
+from armproxy.cli.output import announce, say, say_ending
 from armproxy.cli.trust_commands import trust_commands
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
@@ -49,6 +48,7 @@ _LOOPBACK = "127.0.0.1"
     help="Use a lasting CA, which macOS and Windows can be told to trust.",
 )
 @options.switch("addresses", "Read Terraform's state at the end, for its addresses. Default: on.")
+@options.label
 @options.ci_report
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND...")
 def command(program: tuple[str, ...], **flags: Any) -> None:
@@ -68,6 +68,7 @@ async def _run(
     authority = _authority(configuration, flags["ca_dir"])
     password, run = secrets.token_hex(24), Run(program)
     proxy = Proxy(configuration, authority, Access(password), say, run, verbose=flags["verbose"])
+    proxy.audit.label = flags["label"]
     port = await proxy.listen(_LOOPBACK, 0)
     url = client_environment.proxy_url(_LOOPBACK, port, password)
     run.command_environment = environment = dict(os.environ)

@@ -3,29 +3,28 @@
 import asyncio
 import ipaddress
 import os
+import signal
 import sys
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from armproxy.app import Proxy, certificate_names, run_loop
+from armproxy.app import Proxy, run_loop
 from armproxy.cli import options
 from armproxy.cli.child import on_stop_signals
 from armproxy.cli.daemon import listeners_file
-from armproxy.cli.opening import announce
-from armproxy.cli.output import say, say_ending
+from armproxy.cli.output import announce, say, say_ending
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
-from armproxy.files import replace_file
-from armproxy.tls import certificates, trust
-from armproxy.tls.authority import BUNDLE_FILE, CA_FILE, RENEW_BEFORE, Authority, from_folder
+from armproxy.sidecar.control import Control
+from armproxy.sidecar.custody import Custody
 from armproxy.transport import addresses
 from armproxy.transport.access import Access
 
 if TYPE_CHECKING:
     from armproxy.cli.daemon.detached import Detached
 
-_RENEWAL_CHECK = 3600
 _IN_BACKGROUND = "--in-background"
 
 
@@ -68,6 +67,7 @@ def _networks(text: str) -> list[addresses.Network]:
 )
 @options.option("--detach", is_flag=True, help="Return once it is ready. `armproxy stop` ends it.")
 @click.option(_IN_BACKGROUND, is_flag=True, hidden=True)
+@options.switch("metrics", "Answer GET /metrics on the listener. Default: on.")
 @options.proxy_options
 def command(**flags: Any) -> None:
     """Run as a sidecar. ARMPROXY_PASSWORD, if it is set, guards the listener."""
@@ -98,8 +98,13 @@ async def _serve(
     on_stop_signals(lambda _: (hurry if stopping.is_set() else stopping).set())
 
     announce(configuration)
-    authority = _publish_authority(configuration, flags)
-    proxy = Proxy(configuration, authority, access, say, verbose=flags["verbose"])
+    custody = Custody(flags["ca_dir"], flags["ca_key_dir"], configuration.settings, say)
+    proxy = Proxy(configuration, custody.serving, access, say, verbose=flags["verbose"])
+    control = Control(proxy, custody, partial(options.configure, flags), say)
+    proxy.listeners.pages = control.page
+    if sys.platform != "win32":
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGHUP, lambda: proxy.listeners.spawn(control.reload()))
     proxy.claim_file_handles()
     endpoint, where = None, ""
     if flags["endpoint_listen"]:
@@ -109,11 +114,11 @@ async def _serve(
     host, port = flags["listen"]
     port = await proxy.listen(host, port)
     listening = listeners_file.Listening((host, port), endpoint, proxy.settings.hosts.names)
-    listeners_file.publish(flags["ca_dir"], listening)
+    listeners_file.publish(flags["ca_dir"], listening, control.token)
     proxy.start()
     say(f"Listening on http://{addresses.join_authority(host, port)}{where}")
 
-    chores = [asyncio.create_task(_renew_forever(proxy, authority, configuration, flags))]
+    chores = [asyncio.create_task(custody.keep(proxy.tls))]
     if detached:
         chores.append(asyncio.create_task(detached.attend(stopping, hurry)))
     await stopping.wait()
@@ -125,31 +130,3 @@ async def _serve(
     if detached:
         detached.leave_report(ending)
     return int(ending.failed)
-
-
-def _publish_authority(configuration: Configuration, flags: dict[str, Any]) -> Authority:
-    folder, settings = flags["ca_dir"], configuration.settings
-    had_one = (folder / CA_FILE).exists()
-    names = certificate_names(settings)
-    authority = from_folder(folder, names, keep_key=True, key_folder=flags["ca_key_dir"])
-    if authority.is_new and had_one:
-        say(
-            f"{folder / CA_FILE} has changed. Clients that hold a copy need the new one.", "warning"
-        )
-    before = [c for name in trust.TRUST_VARIABLES for c in trust.trusted_before(name, os.environ)]
-    bundle = trust.pem([*before, *trust.named_roots(settings.upstream_ca), authority.pem.strip()])
-    replace_file(folder / BUNDLE_FILE, bundle, 0o644)
-    return authority
-
-
-async def _renew_forever(
-    proxy: Proxy, authority: Authority, configuration: Configuration, flags: dict[str, Any]
-) -> None:
-    while True:
-        await asyncio.sleep(_RENEWAL_CHECK)
-        if certificates.time_left(authority.server.certificate) < RENEW_BEFORE:
-            try:
-                authority = _publish_authority(configuration, flags)
-                certificates.server_context(authority.server, proxy.tls)
-            except (SettingsError, OSError) as error:
-                say(f"The certificate could not be renewed: {error}", "error")

@@ -11,6 +11,9 @@ from armproxy.errors import SettingsError
 from armproxy.files import replace_file
 
 FILE = "listeners.json"
+TOKEN_FILE = "control-token"
+"""Only the folder's owner can read it, and so shows the proxy who is asking."""
+_WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 Address = tuple[str, Annotated[int, msgspec.Meta(ge=1, le=65535)]]
 
@@ -24,7 +27,13 @@ class Listening:
     v: Literal[1] = 1
 
 
-def publish(folder: Path, listening: Listening) -> None:
+def reachable(listener: Address) -> Address:
+    return _WILDCARDS.get(listener[0], listener[0]), listener[1]
+
+
+def publish(folder: Path, listening: Listening, token: bytes = b"") -> None:
+    if token:
+        replace_file(folder / TOKEN_FILE, token, 0o600)
     replace_file(folder / FILE, msgspec.json.encode(listening), 0o644)
 
 
@@ -33,6 +42,7 @@ def withdraw(folder: Path, listening: Listening) -> None:
     with suppress(OSError, SettingsError):
         if read(folder) == listening:
             (folder / FILE).unlink()
+            (folder / TOKEN_FILE).unlink()
 
 
 def read(folder: Path) -> Listening:

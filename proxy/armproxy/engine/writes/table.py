@@ -86,6 +86,9 @@ class Writes:
         """How many writes and keys are open."""
         return len(self._undecided) + sum(map(len, self._running.values())) + len(self._holders)
 
+    def unsent(self) -> list[Write]:
+        return [write for write in self._undecided if write.state in UNSENT]
+
     # A write's life.
 
     def arrive(self, request: Request, owner: Any) -> Write:
