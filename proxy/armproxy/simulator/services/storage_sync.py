@@ -50,6 +50,7 @@ class StorageSync(Simulated):
             if not (response.ok and resource and (stored := resources.get(resource))):
                 return response
             if request.type == _SYNC_GROUPS:
+                stored.pop("tags", None)  # The specification gives only the service tags.
                 unique_id = str(uuid.uuid5(uuid.NAMESPACE_URL, resource.key))
                 stored["properties"] = {"syncGroupStatus": "0", "uniqueId": unique_id}
             return Response.of(200, stored)

@@ -1,0 +1,40 @@
+"""The plan that is shown first, and the result as Markdown for an issue."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from armproxy.verify.beliefs import Belief
+from armproxy.verify.runner import Results, Verdict
+from armproxy.verify.scratch import PREFIX
+
+
+def plan(beliefs: Sequence[Belief]) -> str:
+    made = dict.fromkeys(thing for belief in beliefs for thing in belief.creates)
+    checked = (belief for belief in beliefs if not isinstance(belief.check, str))
+    return "\n".join(
+        [
+            f"The checks need one new resource group, {PREFIX}<random>, and create in it:",
+            *(f"- {thing}" for thing in made),
+            "All of it is free, and the group is deleted at the end. They check these beliefs:",
+            *(f"- {belief.id}: {belief.statement}" for belief in checked),
+        ]
+    )
+
+
+def result(results: Results, cloud: str) -> str:
+    counts = ", ".join(f"{verdict}: {results.count(verdict)}" for verdict in Verdict)
+    left = f"The scratch group may be left. {results.left}"
+    return "\n".join(
+        [
+            f"### armproxy verify {version('armproxy')}, {cloud} cloud",
+            "",
+            "| Check | Belief | Result | Reason |",
+            "|---|---|---|---|",
+            *(
+                f"| {belief.id} | {belief.statement} | {verdict} | {seen} |"
+                for belief, verdict, seen in results.rows
+            ),
+            "",
+            f"{counts.capitalize()}. {left if results.left else 'No scratch group is left.'}",
+        ]
+    )

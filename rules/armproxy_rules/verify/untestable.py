@@ -1,0 +1,36 @@
+"""Beliefs that have no check. They are listed so that a result never reads as complete."""
+
+from armproxy_rules.verify.belief import Belief
+
+BELIEFS = (
+    Belief(
+        "pim-purge",
+        "A schedule outlives its request, whose name then gets RoleAssignmentExists.",
+        "Azure purges a request only after about 45 days.",
+    ),
+    Belief(
+        "pim-other-requests",
+        "A future start, an AdminUpdate and an access condition are stored as the rules expect.",
+        "The checks make only one plain grant.",
+    ),
+    Belief(
+        "replication",
+        "New principals and scopes replicate within the time that the rules wait.",
+        "It needs a grant to somebody else, or objects outside the scratch group.",
+    ),
+    Belief(
+        "graph-application",
+        "Microsoft Graph updates an application's roles and claims as the rule expects.",
+        "An application lies outside the scratch group.",
+    ),
+    Belief(
+        "identity-echo",
+        "No provider has a writable field under userAssignedIdentities.",
+        "It would need a resource of every provider.",
+    ),
+    Belief(
+        "throttling",
+        "SubscriptionRequestsThrottled means ARM's own limit.",
+        "Reaching the limit would hold up your other work.",
+    ),
+)
