@@ -14,7 +14,7 @@ class Settings:
 class QuickPolls(Rule):
     """Clients sleep for 10 to 30 seconds between polls, long after an operation has ended.
 
-    Where Azure leaves the pace to the client, the proxy holds the client's poll, polls in its
+    Where Azure leaves the pace to the client, the proxy delays the client's poll, polls in its
     place, and answers as soon as the operation ends. Where Azure gives a Retry-After, it does
     nothing unless `always` is set.
     """

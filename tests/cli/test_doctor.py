@@ -1,4 +1,4 @@
-"""Every doctor that runs here has a company proxy on loopback, so that none can dial out."""
+"""Every doctor that runs here has a upstream proxy on loopback, so that none can dial out."""
 
 import os
 import re
@@ -40,7 +40,7 @@ def doctor(workspace, *flags, env=None):
 def test_a_sound_set_up_passes_and_nothing_is_written_or_sent_with_a_token(workspace):
     before = set(workspace.path.rglob("*"))
     said = doctor(workspace, env=LOGIN)
-    for subject in ("settings", "audit log", "CA", "NO_PROXY", "company proxy", "Graph", "login"):
+    for subject in ("settings", "audit log", "CA", "NO_PROXY", "upstream proxy", "Graph", "login"):
         assert f"ok {subject} " in said
     assert "ok ARM management.azure.com answers, through 127.0.0.1:" in said
     assert "ok credential Off." in said
@@ -86,7 +86,7 @@ def test_a_company_proxy_that_is_down_is_named_without_its_password(workspace):
         deaf.bind(("127.0.0.1", 0))
         where = f"127.0.0.1:{deaf.getsockname()[1]}"
         said = doctor(workspace, "--upstream-proxy", f"http://me:{SECRET}@{where}")
-    assert f"problem company proxy No connection to {where}" in said
+    assert f"problem upstream proxy No connection to {where}" in said
     assert "skipped ARM" in said
 
 
@@ -104,7 +104,7 @@ def test_a_company_proxy_that_wants_a_password_is_explained(workspace):
 
 def test_a_proxy_url_that_does_not_parse_is_not_repeated(workspace):
     said = doctor(workspace, env={"HTTPS_PROXY": f"socks5://me:{SECRET}@127.0.0.1:1"})
-    assert "problem company proxy The upstream proxy" in said
+    assert "problem upstream proxy The upstream proxy" in said
 
 
 def test_a_filters_page_does_not_pass_for_arm(workspace):

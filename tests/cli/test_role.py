@@ -177,7 +177,7 @@ def test_against_lists_what_a_role_lacks_and_has_to_spare(tmp_path, shape, encod
     block = {"actions": ["microsoft.network/*", "A.B/c/read"], "notActions": ["*/delete"]}
     Path(tmp_path, "r.json").write_text(json.dumps(shape(block)), encoding=encoding)
     log = WRITE + line("request", 2, method="DELETE", path=NETWORK)
-    lacks, spare = role(log, "--against", tmp_path / "r.json").stdout.split("Has to spare:")
+    lacks, spare = role(log, "--against", tmp_path / "r.json").stdout.split("Excess:")
     assert lacks.split() == ["Lacks:", f"{NETWORKS}/delete"]
     assert [one.split()[0] for one in spare.strip().splitlines()] == block["actions"]
 

@@ -100,7 +100,7 @@ rule_options = _together(
         multiple=True,
         metavar="PATTERN",
         help="Refuse calls that would delete this resource ID or Graph object. "
-        "* stands for any text. Repeatable.",
+        "* matches any text. Repeatable.",
     ),
     option(
         "--observe",
@@ -111,8 +111,8 @@ rule_options = _together(
 )
 
 upstream_options = _together(
-    option("--upstream-proxy", metavar="URL", help="A company proxy. Default: HTTPS_PROXY."),
-    option("--upstream-ca", metavar="FILE", help="More roots to trust on the way to Azure."),
+    option("--upstream-proxy", metavar="URL", help="Upstream proxy. Default: HTTPS_PROXY."),
+    option("--upstream-ca", metavar="FILE", help="More root CAs to trust upstream."),
     option(
         "--cloud",
         type=click.Choice(list(CLOUDS), case_sensitive=False),
@@ -146,7 +146,7 @@ proxy_options = _together(
         help="How many earlier logs to keep. Default: 5.",
     ),
     switch("require-audit", "Refuse writes while the audit log cannot be written."),
-    switch("error-messages", "Log Azure's error messages, scrubbed. Default: on."),
+    switch("error-messages", "Log Azure's error messages, redacted. Default: on."),
     upstream_options,
     option(
         "--state",

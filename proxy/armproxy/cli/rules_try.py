@@ -48,7 +48,7 @@ class _Json(click.ParamType[Any]):
 @click.argument("url")
 @click.option("--body", type=_Json(), help="The request's body: JSON, @FILE, or @- for input.")
 @click.option("--header", "headers", multiple=True, metavar="NAME:VALUE", help="Repeatable.")
-@click.option("--existing", type=_Json(), help="What Azure holds at the URL now.")
+@click.option("--existing", type=_Json(), help="The resource that exists at the URL now.")
 @click.option("--status", type=click.IntRange(200, 599), help="The status of Azure's reply.")
 @click.option("--reply", type=_Json(), help="The body of Azure's reply.")
 @click.option("--error-code", metavar="CODE", help="Reply with an error that has this code.")

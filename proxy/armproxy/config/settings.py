@@ -38,11 +38,11 @@ class Settings:
     require_audit: bool = False
     """Refuse writes while the audit log cannot be written."""
     error_messages: bool = True
-    """Log Azure's error messages, scrubbed."""
+    """Log Azure's error messages, redacted."""
     upstream_proxy: str | None = field(default=None, repr=False)
-    """The URL of a company proxy. Without it, HTTPS_PROXY is followed."""
+    """The URL of an upstream proxy. Without it, HTTPS_PROXY is used."""
     upstream_ca: str | None = None
-    """A PEM file of more roots to trust on the way to Azure."""
+    """A PEM file of additional root CAs to trust for upstream connections."""
     arm_hosts: tuple[str, ...] = ()
     """More hosts to decrypt as Azure Resource Manager."""
     graph_hosts: tuple[str, ...] = ()
@@ -76,7 +76,7 @@ class Settings:
     read_only: bool = False
     """Refuse every call that could change something."""
     protect: tuple[str, ...] = ()
-    """Resource IDs and Graph objects that no call may delete. * stands for any text."""
+    """Resource IDs and Graph objects that no call may delete. * matches any text."""
 
     @property
     def hosts(self) -> Hosts:
@@ -91,7 +91,7 @@ class Settings:
 
     @property
     def digest(self) -> str:
-        """A hash of all but what can hold a password: the way out, and values that rules set."""
+        """A hash of all but what can hold a password: the upstream proxy, and rules' values."""
         custom = tuple(
             msgspec.structs.replace(
                 rule, set=dict.fromkeys(rule.set), set_if_absent=dict.fromkeys(rule.set_if_absent)

@@ -184,6 +184,6 @@ def _anchored(settings: Settings, table: Mapping[str, Any], folder: Path) -> Set
 def _refuse_untrusted(source: str, keys: list[str]) -> None:
     if keys:
         raise SettingsError(
-            f"{source}: a file that was only found may not set {', '.join(keys)}. "
+            f"{source}: an auto-discovered file may not set {', '.join(keys)}. "
             f"If you trust it, name it: --config {source}"
         )

@@ -43,12 +43,12 @@ class Message:
     headers: Headers = field(default_factory=Headers)
     body: bytes = field(default=b"", repr=False)
     stream: BodyStream | None = field(default=None, repr=False)
-    """Set in place of `body` when the body is too large to hold, or nothing reads it."""
+    """Set in place of `body` when the body is too large to buffer, or nothing reads it."""
 
     @cached_property
     def _content(self) -> bytes | UnreadableError:
         if self.stream is not None:
-            return TooLargeError("too large to hold")
+            return TooLargeError("too large to buffer")
         encoding = self.headers.get("Content-Encoding").lower()
         if encoding in ("", "identity") or not self.body:
             return self.body

@@ -65,7 +65,7 @@ def _tables(report: model.Report) -> Iterator[tuple[str, str, Row, list[Row]]]:
     rows = [(stamp(e.time), e.rule, f"{e.method} {e.path}", e.message) for e in report.rule_errors]
     yield "Rules that broke", "rule_errors", _DECISION, rows
     yield "Time by type", "time_by_type", ("Type", *_TIME), _time(report.time_by_type)
-    title = "Time until the reply, for calls that a rule held"
+    title = "Time until the reply, for calls that a rule delayed"
     yield title, "", ("Rule", *_TIME), _time(report.time_held_by_rule)
     rows = [(duration(call.seconds), _call(call)) for call in report.slowest]
     yield "Slowest calls", "slowest", ("Time", "Call"), rows

@@ -27,7 +27,7 @@ def _lines(report: model.Report) -> Iterator[str]:
         ("Waits", "", account.waits(report.totals)),
         ("Time by type", "time_by_type", _time_spent(report.time_by_type)),
         (
-            "Time until the reply, for calls that a rule held",
+            "Time until the reply, for calls that a rule delayed",
             "",
             _time_spent(report.time_held_by_rule),
         ),

@@ -162,7 +162,7 @@ def comparison(role: Role, existing: list[Permission]) -> str:
             spare.append(pattern + _mark(pattern, " #"))
         elif "*" in pattern:
             spare.append(f"{pattern}  # A wildcard, of which the runs used {used}.")
-    parts = (("Lacks", [one + _mark(one, " #") for one in lacking]), ("Has to spare", spare))
+    parts = (("Lacks", [one + _mark(one, " #") for one in lacking]), ("Excess", spare))
     return "".join(
         f"{title}:\n" + "".join(f"  {one_line(line)}\n" for line in lines or ["nothing"])
         for title, lines in parts

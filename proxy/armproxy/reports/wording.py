@@ -146,5 +146,5 @@ def left_out(report: model.Report, name: str) -> str:
             "and once more if their end came later."
         )
     noun, adjustable = _LEFT_OUT[name]
-    advice = " Narrow the report with a filter, or raise --limit." if adjustable else ""
+    advice = " Add a filter, or raise --limit." if adjustable else ""
     return f"Not shown: {counted(count, noun)}.{advice}"

@@ -106,7 +106,7 @@ class _Sending(CustomRule):
         if not self.trusted and could_grant(request, edited.document):
             return Note(
                 "The body was not edited: this request can hand out access, and the settings file "
-                "was only found. If you trust it, name it with --config."
+                "was auto-discovered. If you trust it, name it with --config."
             )
         reason = self._reason(f"The settings file asks for {' and '.join(table.edits)}.")
         return Rewrite(edited, reason)

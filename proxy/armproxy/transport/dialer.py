@@ -1,4 +1,4 @@
-"""Opens connections to the outside, directly or through a company proxy."""
+"""Opens connections to the outside, directly or through an upstream proxy."""
 
 import asyncio
 import base64
@@ -82,7 +82,7 @@ class Dialer:
         return None if direct else self.proxy
 
     def check_no_loop(self, host: str, port: int) -> None:
-        """Refuse a company proxy that is this listener."""
+        """Refuse an upstream proxy that is this listener."""
         proxy = self.proxy
         is_here = proxy and (proxy.host == host or addresses.is_loopback(proxy.host))
         if proxy and is_here and proxy.port == port:
@@ -214,7 +214,7 @@ class Dialer:
 def _loop_message(proxy: UpstreamProxy) -> str:
     return (
         f"The upstream proxy {proxy} leads back to this proxy. "
-        "Unset HTTPS_PROXY for armproxy itself, or point it at your company's proxy."
+        "Unset HTTPS_PROXY for armproxy itself, or point it at your upstream proxy."
     )
 
 

@@ -42,7 +42,7 @@ class BusyParent(Rule):
 
     The rule resends a write whose error says that another operation is in progress, on any
     provider. For the parents that it knows, it also lets one write at a time through, until its
-    operation ends. A write that could undo another is neither held nor resent.
+    operation ends. A write that could undo another is neither queued nor resent.
     """
 
     id = "busy-parent"

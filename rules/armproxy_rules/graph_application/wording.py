@@ -15,8 +15,8 @@ NO_SOURCE = (
     "if they wrote it through this process. Use --state or --state-command."
 )
 _OPT_OUT = 'set without_state = "warn" under [rules.graph-application]'
-_LASTING_FIX = (
-    "The lasting fix is azuread_application_registration in place of azuread_application.\n"
+_PERMANENT_FIX = (
+    "The permanent fix is azuread_application_registration instead of azuread_application.\n"
     "ignore_changes on these attributes also helps, but only with refresh, and it can bring back "
     "an entry that the same apply deletes."
 )
@@ -121,7 +121,7 @@ def summary(
     if kept := [f"{app}: {_count(t.kept)}" for app, t in tallies.items() if t.kept]:
         opening = "Would have kept" if observing else "Kept"
         yield _finding(
-            f"{opening} what updates of these applications left out:", *kept, _LASTING_FIX
+            f"{opening} what updates of these applications left out:", *kept, _PERMANENT_FIX
         )
     if blind := [app for app, tally in tallies.items() if tally.without_state]:
         yield _finding("NO STATE COULD BE READ for these applications. See --state.", *blind)

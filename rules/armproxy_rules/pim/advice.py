@@ -46,7 +46,7 @@ class _Grant:
 
 
 class PimAdvice(Rule):
-    """Explains the PIM mistakes that cannot be repaired safely.
+    """Explains the PIM (Privileged Identity Management) mistakes that have no safe repair.
 
     It gives the ID for a role's name, warns when azurerm will time out over the spelling of a role
     ID, and lists how to import what a failed command granted. It changes no request.

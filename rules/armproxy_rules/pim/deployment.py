@@ -73,6 +73,7 @@ class PimDeployment(RemovalWatcher):
     The rule asks the deployment's own whatIf which requests it will make, and gives those whose
     access is already in place a condition that skips them. It takes the edit out of exportTemplate
     replies again. Skipping renews nothing, and a request that differs from its grant still fails.
+    PIM is Privileged Identity Management.
     """
 
     id = "pim-deployment"

@@ -62,7 +62,7 @@ class PimDuplicate(RemovalWatcher):
 
     After that error the rule reads the request and the schedules. If exactly the access that was
     asked for is in place, it answers 201. If not, it adds what differs to Azure's error. It never
-    renames a request or turns it into an update.
+    renames a request or turns it into an update. PIM is Privileged Identity Management.
     """
 
     id = "pim-duplicate"

@@ -1,4 +1,4 @@
-"""The company proxy, the way to Azure, and the proxy's own credential."""
+"""The upstream proxy, the way to Azure, and the proxy's own credential."""
 
 import asyncio
 import socket
@@ -31,10 +31,10 @@ _CREDENTIAL_FIXES = {
 
 async def check_network(settings: Settings, dialer: Dialer) -> AsyncIterator[Result]:
     cloud = CLOUDS[settings.cloud]
-    company = _company_proxy(dialer)
-    yield company
-    if company.status == "problem":
-        yield Result("skipped", "ARM", "The way there leads through the company proxy.")
+    proxy = _upstream_proxy(dialer)
+    yield proxy
+    if proxy.status == "problem":
+        yield Result("skipped", "ARM", "It is reached through the upstream proxy.")
         return
     upstream = Upstream(dialer)
     try:
@@ -56,17 +56,17 @@ async def check_network(settings: Settings, dialer: Dialer) -> AsyncIterator[Res
         upstream.close()
 
 
-def _company_proxy(dialer: Dialer) -> Result:
+def _upstream_proxy(dialer: Dialer) -> Result:
     proxy = dialer.proxy
     if proxy is None:
-        return Result("ok", "company proxy", "None is set, so armproxy connects directly.")
+        return Result("ok", "upstream proxy", "None is set, so armproxy connects directly.")
     try:
         socket.create_connection((proxy.host, proxy.port), _CONNECT_TIME).close()
     except (OSError, UnicodeError) as error:
         text = f"No connection to {proxy} ({type(error).__name__})."
         fix = "Correct --upstream-proxy or HTTPS_PROXY. If it names a stopped armproxy, unset it."
-        return Result("problem", "company proxy", text, fix)
-    return Result("ok", "company proxy", f"{proxy} accepts connections.")
+        return Result("problem", "upstream proxy", text, fix)
+    return Result("ok", "upstream proxy", f"{proxy} accepts connections.")
 
 
 async def _get(upstream: Upstream, host: str, target: str, token: str | None = None) -> Response:
@@ -117,7 +117,7 @@ def _way_fix(dialer: Dialer, host: str, error: SendError) -> str:
     if dialer.proxy_for(host, 443):
         return f"Check the proxy's URL, user and password, and that it allows {host}:443."
     if dialer.proxy:
-        return f"NO_PROXY sends {host} around the company proxy. Remove that entry."
+        return f"NO_PROXY sends {host} around the upstream proxy. Remove that entry."
     return f"Allow {host}:443 in DNS and the firewall, or name your proxy with --upstream-proxy."
 
 

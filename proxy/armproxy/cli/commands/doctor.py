@@ -25,11 +25,11 @@ _INDENT = " " * 24
 
 
 @click.command()
-@options.option("--ca-dir", type=options.FOLDER, help="The lasting CA to check.")
+@options.option("--ca-dir", type=options.FOLDER, help="The persistent CA to check.")
 @options.endpoint_names
 @options.proxy_options
 def command(**flags: Any) -> None:
-    """Check the settings, the CA, the way to Azure and the credential, and say how to fix each."""
+    """Check the settings, the CA, connectivity and the credential, and say how to fix each."""
     statuses = run_loop(_show_all(flags))
     problems, warnings = (counted(statuses.count(kind), kind) for kind in ("problem", "warning"))
     click.echo(f"\n{problems}, {warnings}.")
@@ -71,8 +71,8 @@ async def _results(flags: dict[str, Any]) -> AsyncIterator[Result]:
     try:
         dialer = Dialer(settings.upstream_proxy, settings.upstream_ca, environment)
     except SettingsError as error:
-        yield Result("problem", "company proxy", str(error), "Correct that, and run doctor again.")
-        yield Result("skipped", "ARM", "It depends on the company proxy and its CA.")
+        yield Result("problem", "upstream proxy", str(error), "Correct that, and run doctor again.")
+        yield Result("skipped", "ARM", "It depends on the upstream proxy and its CA.")
         return
     async for result in check_network(settings, dialer):
         yield result

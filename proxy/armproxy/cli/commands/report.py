@@ -59,7 +59,7 @@ class _Time(click.ParamType[datetime]):
     "resources",
     multiple=True,
     metavar="TEXT",
-    help="Calls whose path holds this text. * stands for anything.",
+    help="Calls whose path contains this text. * matches any text.",
 )
 @click.option(
     "--run", "runs", multiple=True, metavar="ID", help="Calls of this run. `last` is the latest."

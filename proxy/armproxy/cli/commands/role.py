@@ -36,7 +36,7 @@ _ALWAYS_MISSING = (
     "--against",
     type=click.Path(path_type=Path),
     metavar="ROLE.json",
-    help="List what this role lacks and what it has to spare, in place of printing a role.",
+    help="List this role's missing and excess actions, instead of printing a role.",
 )
 @click.option(
     "--check",

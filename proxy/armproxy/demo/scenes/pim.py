@@ -76,5 +76,5 @@ SCENES = [
     Scene("pim-duplicate", "Terraform resends a PIM request whose reply was lost", _resend, 20),
     Scene("pim-deployment", "A Bicep file is deployed again with one more team", _add_a_team, 21),
     Scene("pim-deployment", "The duration of a deployed grant is edited", _edit_the_duration, 22),
-    Scene("pim-advice", "A role's name stands in place of its ID", _name_the_role, 23),
+    Scene("pim-advice", "A role's name is given instead of its ID", _name_the_role, 23),
 ]
