@@ -166,7 +166,12 @@ UNCHECKED = [
     (["condition", "reference"], refuses(is_edited, 503, "Unavailable"), "HTTP 503"),
     (["condition"], replies(r"with Id: \S+", ""), "a skip would not show"),
     (["busy-virtual-network"], sets(BusyParents, enabled=False), "refused none"),
-    (["busy-route-table"], replies("RetryableErrorDueToAnotherOperation", "Slow"), "429 Retry"),
+    (["busy-route-table"], refuses(lambda r: "/routes/" in r.key, 429, "TooManyRequests"), "429"),
+    (
+        ["validate", "what-if-rows", "deployment-error"],
+        refuses(lambda request: "/deployments/" in request.key, 404, "ResourceGroupNotFound"),
+        "missing or locked",
+    ),
     (
         ["busy-virtual-network"],
         refuses(lambda request: request.is_write and "/subnets/" in request.key, 400, "Invalid"),

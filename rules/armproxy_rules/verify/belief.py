@@ -16,6 +16,7 @@ _OBSTACLES = {
     "licen[sc]e|premium": "The tenant lacks a licence",
     "disallowed|policyvalidation|policyviolation": "A policy forbids it",
     "missingsubscriptionregistration": "The resource provider is not registered",
+    "resourcegroupnotfound|scopelocked": "The scratch group was missing or locked",
     "quota|throttl|toomanyrequests": "A limit was reached",
     "internalservererror|serviceunavailable|gatewaytimeout": "Azure had a fault",
 }
@@ -38,11 +39,14 @@ class Tenant(Protocol):
     async def complete(self, request: Request) -> Response: ...
 
 
+Check = Callable[[Tenant], Awaitable[Seen]]
+
+
 @dataclass(frozen=True)
 class Belief:
     id: str
     statement: str
-    check: Callable[[Tenant], Awaitable[Seen]] | str
+    check: Check | str
     """A text says why it cannot be checked."""
     creates: tuple[str, ...] = ()
 

@@ -15,7 +15,7 @@ from armproxy_rules.pim.what_if import ask_what_if, planned_requests
 from armproxy_rules.tables import messages_of
 from armproxy_rules.verify import grant as grants
 from armproxy_rules.verify import templates
-from armproxy_rules.verify.belief import Belief, Seen, Tenant, conclusive, succeeded
+from armproxy_rules.verify.belief import Belief, Check, Seen, Tenant, conclusive, succeeded
 from armproxy_rules.verify.grant import Grant, granted, new_name
 
 _CREATES = (*grants.CREATES, "Template deployments that ask for that same grant again")
@@ -160,7 +160,7 @@ def _ending(tenant: Tenant, reply: Response) -> str:
     return f"The deployment {outcome}."
 
 
-_CHECKS = {
+_CHECKS: dict[str, tuple[str, Check]] = {
     "what-if-rows": ("whatIf shows each PIM request of a module in full, and in time.", _rows),
     "what-if-pair": ("Two whatIf calls for one deployment can run side by side.", _side_by_side),
     "validate": ("validate passes a template that repeats a PIM request.", _validate),

@@ -27,6 +27,12 @@ async def _decision(tenant: Tenant, request: Request, reply: Response) -> Decisi
     return await rule.on_response(request, reply, context)
 
 
+def _conflict(tenant: Tenant, request: Request, reply: Response) -> Seen:
+    is_taken = is_name_taken(request, reply)
+    reading = "reads" if is_taken else "does not read"
+    return is_taken, f"The rule {reading} the reply, {tenant.describe(reply)}, as a name in use."
+
+
 async def _schedule(tenant: Tenant) -> Seen:
     grant = await granted(tenant)
     verdict = await _listed(tenant, grant, State.SATISFIED)
@@ -41,7 +47,7 @@ async def _same_name(tenant: Tenant) -> Seen:
     grant = await granted(tenant)
     request = grant.put(tenant, grant.name)
     reply = conclusive(await tenant.send(request))
-    return is_name_taken(request, reply), f"The second PUT got {tenant.describe(reply)}."
+    return _conflict(tenant, request, reply)
 
 
 async def _new_name(tenant: Tenant) -> Seen:
@@ -78,7 +84,7 @@ async def _old_name(tenant: Tenant) -> Seen:
     decided = await _decision(tenant, request, reply)
     if any(isinstance(d, Answer) for d in (decided if isinstance(decided, list) else [decided])):
         return False, "The rule would report success for access that was removed."
-    return is_name_taken(request, reply), f"The PUT got {tenant.describe(reply)}."
+    return _conflict(tenant, request, reply)
 
 
 REQUESTS = (
