@@ -1,0 +1,93 @@
+"""The manual's links lead somewhere, it covers every rule and error, and it keeps its terms."""
+
+import re
+from importlib.metadata import distribution
+from pathlib import Path
+
+import click
+import pytest
+
+from armproxy.cli import main
+from armproxy.config import Settings
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = sorted(
+    path
+    for pattern in ("*.md", "docs/**/*.md", "examples/**/*.md")
+    for path in ROOT.glob(pattern)
+    if not any(part.startswith(".") for part in path.relative_to(ROOT).parts)
+)
+RULES = sorted(distribution("armproxy").entry_points.select(group="armproxy.rules").names)
+RETIRED = {
+    r"ways? out": "upstream proxy",
+    r"company prox(y|ies)": "upstream proxy",
+    r"lasting": "permanent (error) or persistent (CA)",
+    r"held": "buffered (body), queued or delayed (write)",
+    r"narrow (PATCH|update|write)(e?s)?": "partial update",
+    r"scrub(s|bed|bing)?": "redacted",
+    r"(only|merely) found": "auto-discovered",
+}
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda p: p.relative_to(ROOT).as_posix())
+
+
+def read(page):
+    return page.read_text(encoding="utf-8")
+
+
+def without_blocks(page):
+    return re.sub(r"^ *```.*?^ *```", "", read(page), flags=re.DOTALL | re.MULTILINE)
+
+
+def prose(page):
+    """With no code, in which names keep their spelling, and no link targets."""
+    return re.sub(r"`[^`\n]*`|(?<=\])\([^)\s]*\)", "", without_blocks(page))
+
+
+def retired_in(text):
+    text = " ".join(text.split())
+    return [
+        f"{match[0]!r}: write {term}"
+        for pattern, term in RETIRED.items()
+        for match in re.finditer(rf"\b{pattern}\b", text, re.IGNORECASE)
+    ]
+
+
+def commands(command=main, path=()):
+    yield path, command
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for name in command.list_commands(context):
+            yield from commands(command.get_command(context, name), (*path, name))
+
+
+def test_a_retired_word_is_found_across_a_line_break():
+    assert retired_in("A company\n  proxy") == ["'company proxy': write upstream proxy"]
+    assert retired_in("The upstream proxy withheld it.") == []
+
+
+def test_the_page_of_errors_leads_to_every_built_in_rule():
+    """A rule that answers no error is under "Problems with no error"."""
+    errors = read(DOCS / "errors.md")
+    assert RULES
+    assert [rule for rule in RULES if f"[{rule}](" not in errors] == []
+
+
+def test_the_page_of_errors_has_every_code_that_the_proxy_gives():
+    sources = (path for root in ("proxy", "rules") for path in (ROOT / root).rglob("*.py"))
+    codes = {code for path in sources for code in re.findall(r'"(Armproxy[A-Z]\w+)"', read(path))}
+    codes.remove("ArmproxySendFailed")  # Only its subclasses are raised.
+    errors = read(DOCS / "errors.md")
+    assert sorted(code for code in codes if f"`{code}`" not in errors) == []
+
+
+def test_every_command_is_on_the_page_of_commands():
+    page = read(DOCS / "commands.md")
+    names = [path[0] for path, command in commands() if len(path) == 1 and not command.hidden]
+    assert [name for name in names if not re.search(rf"\| `{name}\b", page)] == []
+
+
+def test_every_setting_is_on_the_page_of_settings():
+    page = read(DOCS / "settings.md")
+    assert [key for key in Settings.__annotations__ if not re.search(rf"`\[*{key}\b", page)] == []
