@@ -1,4 +1,5 @@
 import asyncio
+import math
 
 import pytest
 
@@ -20,18 +21,19 @@ def slow(seconds, *rules, waits=(None, None), **options):
     return proxy
 
 
-async def begin(proxy):
-    reply = await proxy.send("PUT", DEPLOYMENT, EMPTY)
+async def begin(proxy, deployment=DEPLOYMENT):
+    reply = await proxy.send("PUT", deployment, EMPTY)
     return reply, reply.headers.get("Azure-AsyncOperation")
 
 
-async def as_azurerm(proxy):
+async def as_azurerm(proxy, deployment=DEPLOYMENT):
     """The seconds until it saw the end, and each poll's reply. It keeps the first wait."""
     began, replies = proxy.clock.now(), []
-    first, monitor = await begin(proxy)
+    first, monitor = await begin(proxy, deployment)
+    same_token = {"Authorization": proxy.build("GET", monitor).headers.get("Authorization")}
     while not replies or replies[-1].text("/status") == "Running":
         await proxy.clock.alarm((replies or [first])[-1].retry_after or first.retry_after or 10)
-        replies.append(await proxy.send("GET", monitor))
+        replies.append(await proxy.send("GET", monitor, headers=same_token))
     return proxy.clock.now() - began, replies
 
 
@@ -115,12 +117,12 @@ async def test_an_error_that_lasts_reaches_the_client_when_it_would_have():
     assert (seconds, replies[-1].status) == (10, 404)
 
 
-async def test_a_429_stops_the_extra_polls_and_gives_the_client_azures_wait():
+async def test_a_429_stops_the_extra_polls_and_gives_the_client_its_own_pace():
     proxy = slow(100)
     throttled = Response.of_error(429, "TooManyRequests", "No.").with_header("Retry-After", "17")
     script(proxy, "GET", Response.of(200, {"status": "Running"}), throttled)
     _, replies = await as_azurerm(proxy)
-    assert {(reply.status, reply.retry_after) for reply in replies[:-1]} == {(200, 17)}
+    assert {(reply.status, reply.retry_after) for reply in replies[:-1]} == {(200, 10)}
     assert len(polls(proxy)) == len(replies) - 1
     assert report_of(log_of(proxy)).totals.throttled == 1
 
@@ -157,7 +159,9 @@ async def test_many_operations_stay_within_the_callers_bucket():
     await asyncio.gather(
         *(proxy.send("GET", one.headers.get("Azure-AsyncOperation")) for one in firsts)
     )
-    assert len(polls(proxy)) <= 100 + 5 * (proxy.clock.now() - began + 1)
+    seconds = proxy.clock.now() - began
+    clients_own = 100 * (1 + seconds // 10)
+    assert len(polls(proxy)) <= clients_own + 5 * (seconds + 1)
 
 
 async def test_a_state_that_the_proxy_does_not_know_goes_to_the_client_at_once():
@@ -184,3 +188,38 @@ async def test_a_proxy_that_stops_answers_what_it_holds():
     stopped = proxy.clock.now()
     proxy.engine.release_polls()
     assert ((await held).text("/status"), proxy.clock.now()) == ("Running", stopped)
+
+
+@pytest.mark.parametrize(("count", "seconds"), [(60, 8), (60, 29.5), (1, 59.5), (1, 139.5)])
+async def test_however_many_there_are_none_is_seen_later_than_with_no_proxy(count, seconds):
+    proxy = slow(seconds)
+
+    async def client(number):
+        await proxy.clock.alarm(number / 30)
+        return (await as_azurerm(proxy, f"{DEPLOYMENT}{number}"))[0]
+
+    direct, took = math.ceil(seconds / 10) * 10, await asyncio.gather(*map(client, range(count)))
+    assert max(took) <= direct + 1e-3
+    saved = sum(one.get("saved_ms", 0) for one in proxy.events("operation")) / 1000
+    assert saved == pytest.approx(count * direct - sum(took), abs=0.1)
+
+
+async def test_the_wait_that_an_extra_polls_429_asks_for_is_not_the_clients():
+    proxy = slow(8)
+    refusal = Response.of_error(429, "TooManyRequests", "Later.").with_header("Retry-After", "300")
+    at = proxy.clock.now() + 2
+    proxy.azure.intercepts.append(
+        lambda request, below: refusal if proxy.clock.now() == at else below(request)
+    )
+    assert 8 < (await as_azurerm(proxy))[0] <= 12
+
+
+async def test_a_status_that_it_does_not_know_is_polled_at_the_clients_own_pace():
+    proxy = slow(600)
+    proxy.azure.intercepts.append(
+        lambda call, below: (
+            Response.of(200, {"status": "Started"}) if call.method == "GET" else below(call)
+        )
+    )
+    _, monitor = await begin(proxy)
+    assert (await proxy.send("GET", monitor)).retry_after == 10

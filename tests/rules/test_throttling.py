@@ -1,9 +1,11 @@
 import asyncio
 import random
+from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
-from armproxy import Response
+from armproxy import Response, config
 from armproxy.simulator.limits import Limits
 from armproxy.testing import GRAPH, GROUP, Client, Harness, default_rules
 from armproxy_rules.throttling import Throttling
@@ -87,7 +89,8 @@ async def seconds_for(proxy, *call, **options):
         (throttled(20), ("PUT", THING, {}), {}, False),
         (throttled(20), ("GET", "/subscriptions/other/resourceGroups/rg"), {}, False),
         (throttled(20), ("GET", f"{GRAPH}/v1.0/groups/g"), {}, False),
-        (throttled(20, "ResourceRequestsThrottled"), ("GET", THING + "2"), {}, True),
+        (throttled(20, "ResourceRequestsThrottled"), ("GET", THING), {}, True),
+        (throttled(20, "ResourceRequestsThrottled"), ("GET", THING + "2"), {}, False),
         (throttled(20, "ResourceRequestsThrottled"), ("GET", GROUP), {}, False),
         (
             throttled(20, message="For subscription 's' and operation 'GET/X'"),
@@ -176,3 +179,58 @@ async def test_in_observe_mode_nothing_waits():
     proxy = Harness(Throttling(), observe=True)
     script(proxy, "GET", throttled(5))
     assert [(await at_once(proxy, "GET", GROUP)).status for _ in range(2)] == [429, 200]
+
+
+@pytest.mark.parametrize(
+    ("refused", "call", "waits"),
+    [
+        (("GET", f"{THING}%s"), ("GET", f"{THING}3"), True),
+        (("GET", f"{GROUP}%s/providers/A.B/things"), ("GET", THING), False),
+        (("POST", f"{THING}%s/listKeys"), ("PUT", THING, {}), False),
+    ],
+)
+async def test_a_second_refused_resource_widens_a_providers_pause_to_like_calls(
+    refused, call, waits
+):
+    proxy, (method, path) = Harness(Throttling()), refused
+    script(proxy, method, *[throttled(20, "TooManyRequests")] * 2)
+    first = asyncio.gather(*(proxy.send(method, path % number) for number in (1, 2)))
+    await proxy.clock.alarm(1)
+    assert (await seconds_for(proxy, *call) >= 19) == waits
+    await first
+
+
+@pytest.mark.parametrize(("gap", "calls_between", "most"), [(30, 0, 4), (30, 30, 4), (0, 0, 30)])
+async def test_two_stray_429s_do_not_throttle_all_that_follows(gap, calls_between, most):
+    proxy = Harness(Throttling())
+    script(proxy, "GET", throttled(1))
+    await proxy.send("GET", THING)
+    for _ in range(calls_between or 1):
+        await proxy.clock.alarm(gap / (calls_between or 1))
+        await proxy.send("GET", THING)
+    script(proxy, "GET", throttled(1))
+    await proxy.send("GET", THING)
+    assert (await storm(proxy, "GET", calls=200, threads=10))[1] < most
+
+
+async def test_a_write_whose_body_is_still_unread_is_never_held():
+    proxy = Harness(Throttling())
+    script(proxy, "PUT", throttled(20))
+    first = asyncio.create_task(proxy.send("PUT", THING, {}))
+    await proxy.clock.alarm(1)
+    began, streamed = proxy.clock.now(), replace(proxy.build("PUT", THING + "2"), stream=Mock())
+    await proxy.engine.handle(streamed, Client())
+    assert proxy.clock.now() == began
+    await first
+
+
+@pytest.mark.parametrize("guard", [{"read_only": True}, {"protect": [THING]}])
+async def test_a_guard_that_a_reload_brings_stops_a_write_that_was_waiting(guard):
+    proxy = Harness(*default_rules())
+    proxy.azure.resources.put(THING, {})
+    script(proxy, "DELETE", throttled(60))
+    waiting = asyncio.create_task(proxy.send("DELETE", THING))
+    await proxy.clock.alarm(1)
+    proxy.engine.use_rules(config.load(None, guard).rules, observing=False, require_audit=False)
+    assert (await waiting).status == 403
+    assert proxy.azure.resources.get(THING)

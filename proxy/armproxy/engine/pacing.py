@@ -24,6 +24,8 @@ _IDLE = 60
 _DEFAULT_PAUSE = 1
 _SLOWEST, _FASTEST = 0.2, 200.0
 _PROBING, _CREEPING = 1.015, 1.001
+_CALM, _DOUBLING = 10, 5
+"""After that many seconds with no 429, a guessed rate doubles in that many."""
 _REASON = "Azure's limit on the rate of these calls is used up, or nearly."
 
 
@@ -43,7 +45,11 @@ class Gate:
     empty_at: float | None = None
     passed: int = 0
     """The calls that have passed since it was empty."""
+    had_slack: bool = False
+    """Whether callers have asked for less than it allowed, since it was empty."""
     growth: float = _PROBING
+    refused: set[str] = field(default_factory=set)
+    """The first two paths that got a 429."""
     waiting: deque[asyncio.Future[None]] = field(default_factory=deque)
 
     def available(self, now: float) -> float:
@@ -56,6 +62,7 @@ class Gate:
 
     def take(self, now: float) -> tuple[int, float]:
         """Gives the call's number and its time."""
+        self.had_slack |= self.level + (now - self.at) * self.rate > self.rate + 2
         self.level, self.at, self.sent = self.available(now) - 1, max(now, self.at), self.sent + 1
         return self.sent, now
 
@@ -67,19 +74,21 @@ class Gate:
             self.counted, self.at = ticket
             self.level = remaining - RESERVE - (self.sent - self.counted)
 
-    def succeed(self) -> None:
+    def succeed(self, now: float) -> None:
         """Without counts, the only way to learn the refill is to go a little faster each time."""
         self.passed += 1
         if not self.has_counts:
-            self.rate *= self.growth
+            is_calm = now > self.paused_until + _CALM
+            self.rate *= max(self.growth, 2 ** (is_calm / (_DOUBLING * self.rate)))
 
     def run_dry(self, now: float, pause: float) -> None:
         # The refusals of the calls that were in flight together are one event.
         if now >= self.paused_until:
-            if self.empty_at is not None and now > self.empty_at:
-                measured = self.passed / (now - self.empty_at)
-                self.rate, self.growth = max(min(measured, self.rate), _SLOWEST), _CREEPING
-            self.empty_at, self.passed = now, 0
+            # What has passed measures the refill only if callers took all that they could.
+            if self.empty_at is not None and now > self.empty_at and not self.had_slack:
+                measured = min(self.passed / (now - self.empty_at), self.rate)
+                self.rate, self.growth = max(measured, self.rate / 4, _SLOWEST), _CREEPING
+            self.empty_at, self.passed, self.had_slack = now, 0, False
         self.paused_until = max(self.paused_until, now + pause)
         self.level, self.at = 1, self.paused_until
 
@@ -133,19 +142,22 @@ class Pacer:
         if throttling.is_throttling(response):
             gate = self._gate(throttling.bucket_named(request, response), 0, now)
             gate.run_dry(now, response.retry_after or _DEFAULT_PAUSE)
+            gate.refused.update([request.key] * (len(gate.refused) < 2))
             return
         if remaining is not None and (remaining < LOW or buckets[0] in self.gates):
             gate = self._gate(buckets[0], remaining - RESERVE, now)
             gate.count(remaining, tickets.get(gate), now)
         for bucket in buckets:
             if (known := self.gates.get(bucket)) and known in tickets:
-                known.succeed()
+                known.succeed(now)
                 known.wake()
                 has_recovered = known.level > 2 * LOW if known.has_counts else known.rate > _FASTEST
                 if has_recovered and not known.waiting:
                     del self.gates[bucket]
 
     async def _may_hold(self, rule: Rule, exchange: Exchange) -> bool:
+        if exchange.original.stream:  # Behind an unread body, a client's leaving goes unseen.
+            return False
         # The record of a retry, or of an earlier wait, covers this wait too.
         if rule.id in exchange.repairers:
             return True
@@ -175,7 +187,9 @@ class Pacer:
             gate = self.gates.get(bucket)
             if gate and now > gate.at + _IDLE and not gate.waiting:
                 del self.gates[bucket]
-            elif gate:
+            elif gate and (
+                bucket.is_for_all or len(gate.refused) > 1 or request.key in gate.refused
+            ):
                 found.append(gate)
         return found
 

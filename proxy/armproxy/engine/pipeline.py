@@ -65,7 +65,8 @@ class Pipeline:
     async def run(self, exchange: Exchange) -> Response:
         """The client's response, before notes are added. Raises ClientLeft and SendError."""
         original, write, writes = exchange.original, exchange.write, self.shared.writes
-        plan = self.index.plan(original)
+        index = self.index
+        plan = guarded = index.plan(original)
         is_heavy = len(original.body) > _PARSE_IN_THREAD or "Content-Encoding" in original.headers
         if is_heavy and plan.sees_early(original):
             # In a thread, so that other clients are served meanwhile.
@@ -83,11 +84,16 @@ class Pipeline:
                 return again.refusal if again else await self._refuse(*late, exchange)
             if self.pacer.gates:
                 await self.pacer.admit(exchange)
+            if self.index is not index:  # A reload while it waited can have brought a guard.
+                index, guarded = self.index, self.index.plan(original)
+                guards = guarded.guards_on_arrival if write else ()
+                if refusal := await self._ask_guards(guards, "on_arrival", exchange, original):
+                    return refusal
             request = await self._on_request(exchange, plan) if plan.on_request else original
             if isinstance(request, Response):
                 return request
             # A rewrite can bring a call under a guard that did not match it.
-            guards = (plan if request is original else self.index.plan(request)).guards_on_request
+            guards = (guarded if request is original else index.plan(request)).guards_on_request
             if guards and (
                 refusal := await self._ask_guards(guards, "on_request", exchange, request)
             ):

@@ -81,7 +81,7 @@ class Tracking:
         exchange = operation.owner
         self.follower.forget(operation)
         if exchange.watch:
-            exchange.saved = exchange.watch.saved(self._clock.monotonic())
+            exchange.saved = exchange.watch.saved()
             self.watching.wake(exchange.watch)
         self._usage.count_contents(operation.request, operation.poller)
         if operation.error is None:

@@ -83,9 +83,11 @@ class Watching:
     def may_poll(self, held: "_Held") -> bool:
         """If not, the watch's next poll is put off."""
         now, caller = self.now(), held.poll.caller.key
+        if now >= held.watch.due:
+            return True
         slot = max(self._slots.get(caller, 0), now - 1) + 1 / POLLS_A_SECOND
         if slot > now or self._is_strained(held.poll):
-            held.watch.note_poll(now)
+            held.watch.put_off(now)
             return False
         self._slots.set(caller, slot, 2)
         return True
@@ -116,8 +118,7 @@ class _Held:
         watching, watch = self._watching, self.watch
         running = self._shared(watch.interval(watching.now())) or await self._own_poll()
         if not self.is_running(running):
-            is_open = running.ok and not self.operation.outcome
-            return watch.for_client(running, watching.now()) if is_open else running
+            return self._hand_over(running)
         deadline = self.exchange.deadline(MAX_HOLD)
         while not watch.is_off and watching.now() < deadline:
             if not await watching.sleep(self, min(watch.next_poll, deadline)):
@@ -128,13 +129,20 @@ class _Held:
             if reply and self.is_running(reply):
                 running = reply
             elif reply and (reply.ok or self.operation.outcome):
-                return reply if self.operation.outcome else watch.for_client(reply, watching.now())
+                return self._hand_over(reply)
             else:
                 # If the fault lasts, the client must meet it about when it would have.
                 deadline = min(deadline, self.exchange.arrived + watch.natural)
         if self.operation.outcome and (last := await self._last_reply()):
             return last
         return watch.for_client(running, watching.now())
+
+    def _hand_over(self, reply: Response) -> Response:
+        """In a state that the proxy does not know, the client goes on at its own pace."""
+        if self.operation.outcome or not reply.ok:
+            return reply
+        self.watch.is_off = True
+        return self.watch.for_client(reply, self._watching.now())
 
     def _shared(self, seconds: float) -> Response | None:
         identity, time, reply = self.watch.latest or (None, 0.0, None)

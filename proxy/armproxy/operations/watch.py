@@ -25,6 +25,10 @@ class WatchState:
     """Whether it may poll sooner than Azure asks."""
     hurried: float
     """When a client was last told to come back early."""
+    due: float
+    """When the client would poll next if there were no proxy."""
+    lead: float = 0
+    """How long before that the last poll was made."""
     next_poll: float = 0
     is_off: bool = False
     latest: tuple[Hashable, float, Response] | None = None
@@ -34,7 +38,8 @@ class WatchState:
     @classmethod
     def of(cls, write: Request, reply: Response, now: float, *, overrides: bool) -> "WatchState":
         own = 30 if _PYTHON_SDK.search(write.headers.get("User-Agent")) else 10
-        return cls(now, reply.retry_after or own, overrides, now)
+        natural = reply.retry_after or own
+        return cls(now, natural, overrides, now, now + natural)
 
     def interval(self, now: float) -> float:
         """Compute allows 45 polls and then 15 a minute. This makes 19, and then 12 a minute."""
@@ -42,12 +47,20 @@ class WatchState:
         return min(max(age / 4, 1), max(age / 24, 5), 10)
 
     def note_poll(self, now: float) -> None:
-        self.next_poll = now + self.interval(now)
+        self.lead = max(self.due - now, 0)
+        if now >= self.due:
+            self.due += ((now - self.due) // self.natural + 1) * self.natural
+        self.put_off(now)
+
+    def put_off(self, now: float) -> None:
+        """Never past the client's own time, or it would be better off with no proxy."""
+        self.next_poll = min(now + self.interval(now), self.due)
 
     def heed(self, reply: Response) -> None:
         if reply.status == 429 or (asks_to_wait(reply) and not self.overrides):
             self.is_off = True
-        self.natural = reply.retry_after or self.natural
+        if reply.ok:
+            self.natural = reply.retry_after or self.natural
 
     def for_client(self, running: Response, now: float) -> Response:
         """azurerm keeps the first wait that it was given, so a watch that is off undoes that."""
@@ -56,10 +69,9 @@ class WatchState:
         self.hurried = now
         return _wait(running, CLIENT_WAIT)
 
-    def saved(self, now: float) -> float:
+    def saved(self) -> float:
         """How much later the client would have seen the end."""
-        age = now - self.began
-        return math.ceil(age / self.natural) * self.natural - age if self.waiters else 0
+        return self.lead if self.waiters else 0
 
 
 def identity_of(poll: Request) -> Hashable:

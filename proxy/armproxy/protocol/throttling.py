@@ -32,6 +32,13 @@ class Bucket(NamedTuple):
     kind: str
     type: str | None = None
     """Set for a provider's own limit."""
+    operation: str = ""
+    """Providers count lists, and each action, apart from the calls on one resource."""
+
+    @property
+    def is_for_all(self) -> bool:
+        """A provider's limit may be that of one resource alone, as Compute's are."""
+        return self.type is None or self.type in _ONE_A_SECOND
 
     @property
     def refill(self) -> float:
@@ -57,7 +64,9 @@ def buckets_of(request: Request) -> tuple[Bucket, Bucket]:
     subscription = request.resource and request.resource.subscription
     place = subscription.lower() if subscription else request.host
     shared = Bucket(request.caller.key, place, _KINDS.get(request.method, "writes"))
-    return shared, shared._replace(type=request.type or "")
+    resource = request.resource
+    operation = (resource.action or ("" if resource.name else "list")).lower() if resource else ""
+    return shared, shared._replace(type=request.type or "", operation=operation)
 
 
 def remaining(request: Request, response: Response) -> int | None:
