@@ -1,7 +1,17 @@
 import subprocess
 import sys
 
-PARTS = ("proxies", "terraform", "pacing", "scaling", "bodies", "soak", "report")
+PARTS = (
+    "proxies",
+    "terraform",
+    "pacing",
+    "scaling",
+    "bodies",
+    "soak",
+    "sidecar",
+    "month",
+    "report",
+)
 
 chosen = sys.argv[1:] or PARTS
 if not set(chosen) <= set(PARTS):

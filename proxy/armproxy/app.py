@@ -20,7 +20,7 @@ from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
 from armproxy.audit.writer import open_log
 from armproxy.config import Configuration, Settings
-from armproxy.config.reloading import succeeding
+from armproxy.config.reloading import lifted_guards, succeeding
 from armproxy.engine.engine import Engine
 from armproxy.engine.meter import Meter
 from armproxy.errors import SettingsError
@@ -125,6 +125,7 @@ class Proxy:
         self.tls = certificates.server_context(authority.server)
         self.configuration = configuration
         self.needs_restart: tuple[str, ...] = ()
+        self.is_simulated = False
         self._say = say
         self._sink = _open_sink(settings, say)
         clock = Clock()
@@ -189,6 +190,7 @@ class Proxy:
     def start(self) -> None:
         """Record the start, and say what the rules have to say."""
         where: dict[str, Any] = {"ci_run": fields.ci_run(), "commit": fields.commit()}
+        where |= {"simulated": True} if self.is_simulated else {}
         self.audit.post(records.Start(**self._in_force() | where, version=version("armproxy")))
         self._introduce(known=[])
         chores = self.engine.follower.sweep_forever(), self.engine.usage.flush_forever()
@@ -199,6 +201,7 @@ class Proxy:
         """Raises SettingsError, and then nothing has changed."""
         known = self.configuration.rules
         configuration, needs_restart = succeeding(self.configuration, loaded)
+        lifted = tuple(lifted_guards(self.configuration, configuration))
         settings = configuration.settings
         self.engine.use_rules(
             configuration.rules,
@@ -209,7 +212,9 @@ class Proxy:
         self.needs_restart = needs_restart
         self.audit.error_messages = settings.error_messages
         self.dialer.nesting.enforce(configuration.enforced)
-        record = records.Reload(**self._in_force(), applied=True, needs_restart=needs_restart)
+        record = records.Reload(
+            **self._in_force(), applied=True, needs_restart=needs_restart, lifted=lifted
+        )
         self.audit.post(record)
         self._introduce(known)
         return record
@@ -326,7 +331,8 @@ async def _unless(hurry: asyncio.Event, work: Coroutine[Any, Any, None]) -> None
 def ca_fix(platform: str) -> str:
     if platform in ("darwin", "win32"):
         return (
-            "Go programs such as Terraform ignore SSL_CERT_FILE on this system. "
+            "On this system, programs built with Go 1.26 or earlier (see `go version FILE`) and "
+            ".NET programs ignore SSL_CERT_FILE. Go 1.27 and later read it. "
             "Use `armproxy run --ca-dir DIR`, and trust that CA with the command that it prints."
         )
     return (

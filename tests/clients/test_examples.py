@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 DEVCONTAINER = EXAMPLES / "devcontainer"
 JOB = EXAMPLES / "kubernetes" / "job.yaml"
+TEAM = EXAMPLES / "team"
 NEW_GROUP = 'resource "azurerm_resource_group" "new" {\nname = "new"\nlocation = "westus2"\n}'
 AZ_LOGIN = ("az", "login", "--service-principal", "-u", CLIENT_ID, "-p", SECRET, "-t", TENANT)
 SHELLCHECK = CLIENTS / "shells" / "bin" / "shellcheck"
@@ -34,6 +35,7 @@ def schema(name):
 
 # That schema's patterns are not valid in JavaScript's Unicode mode.
 AZURE_SCHEMA = [*schema("azure-pipelines"), "--regex-variant", "nonunicode"]
+KUBERNETES_SCHEMA = [CLIENTS / "schemas/bin/kubernetes-validate", "--strict"]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +45,9 @@ AZURE_SCHEMA = [*schema("azure-pipelines"), "--regex-variant", "nonunicode"]
         (AZURE_SCHEMA, EXAMPLES / "azure-pipelines/azure-pipelines.yml", "steps"),
         (schema("gitlab-ci"), EXAMPLES / "gitlab/gitlab-ci.yml", "artifacts"),
         (schema("compose-spec"), DEVCONTAINER / "compose.yaml", "network_mode"),
-        ([CLIENTS / "schemas/bin/kubernetes-validate", "--strict"], JOB, "startupProbe"),
+        (KUBERNETES_SCHEMA, JOB, "startupProbe"),
+        (schema("compose-spec"), TEAM / "compose.yaml", "stop_grace_period"),
+        (KUBERNETES_SCHEMA, TEAM / "kubernetes.yaml", "livenessProbe"),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
@@ -197,3 +201,26 @@ def test_the_kubernetes_jobs_command_goes_through_its_sidecar(clients):
     with beside_sidecar(clients, container(sidecar, dialer), container(deploy, login)):
         clients.direct(*deploy["command"])
     assert [(r["method"], r["status"]) for r in clients.records("request")] == [("PUT", 201)]
+
+
+def team_settings(example):
+    """The proxy's variables, and the text of its settings file."""
+    if example == "compose.yaml":
+        service = yaml.safe_load((TEAM / example).read_text())["services"]["armproxy"]
+        return service["environment"], (TEAM / "settings" / "armproxy.toml").read_text()
+    kinds = {one["kind"]: one for one in yaml.safe_load_all((TEAM / example).read_text())}
+    [proxy] = kinds["StatefulSet"]["spec"]["template"]["spec"]["containers"]
+    variables = {one["name"]: one.get("value", "secret") for one in proxy["env"]}
+    return variables, kinds["ConfigMap"]["data"]["armproxy.toml"]
+
+
+@pytest.mark.parametrize("example", ["compose.yaml", "kubernetes.yaml"])
+def test_a_teams_proxy_starts_with_the_examples_settings(clients, example):
+    variables, settings = team_settings(example)
+    clients.write("settings/armproxy.toml", settings)
+    mounts = {"/etc/armproxy": "settings", "/var/lib/armproxy": ".", "/ca": "ca"}
+    variables = on_this_machine(clients, IMAGE_VARIABLES | variables, mounts)
+    with clients.serve(env=variables):
+        status = json.loads(clients.armproxy("status", "--json", env=variables).stdout)
+    assert status["guards"] == ["protect /subscriptions/*/resourceGroups/prod-*"]
+    assert clients.records("start")

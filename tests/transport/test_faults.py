@@ -239,11 +239,28 @@ async def test_stopping_finishes_the_calls_in_flight(rig):
         await rig.open()
 
 
-async def test_a_write_that_outlasts_the_drain_is_recorded_without_a_status(rig, monkeypatch):
+async def test_a_write_whose_client_still_waits_outlasts_the_drain(rig, monkeypatch):
+    monkeypatch.setattr(limits, "DRAIN_TIME", 0.01)
+
+    async def slow(peer, message):
+        await until(lambda: rig.proxy is None)
+        await asyncio.sleep(0.3)
+        peer.write(OK)
+
+    rig.outside.answer = slow
+    call = asyncio.create_task(rig.call(request("PUT", body=b"{}")))
+    await until(lambda: rig.outside.requests)
+    await rig.stop()
+    assert (await call).body == b"{}"
+
+
+async def test_a_write_that_outlasts_the_drain_and_its_client_has_no_status(rig, monkeypatch):
     monkeypatch.setattr(limits, "DRAIN_TIME", 0.05)
     rig.outside.answer = b""
-    (await rig.connect()).write(request("PUT", body=b"{}"))
+    client = await rig.connect()
+    client.write(request("PUT", body=b"{}"))
     await until(lambda: rig.outside.requests)
+    client.reset()
     await rig.stop()
     assert [record["status"] for record in rig.records("request")] == [None]
     assert rig.said[0].endswith("Azure may have carried it out.")

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from armproxy import Match, Refuse, Rule
+from armproxy import Match, Refuse, Response, Rule
 from armproxy.errors import SettingsError
 from armproxy.transport import addresses, limits
 from armproxy.transport.access import Access
@@ -293,3 +293,15 @@ async def test_a_small_chunked_body_is_held_however_late_it_comes(idle_rig):
     assert (await client.head()).status == 100
     await client.call(b"%x\r\n%b\r\n0\r\n\r\n" % (len(body), body))
     assert rig.outside.requests[0].body == b'{"identity":{"userAssignedIdentities":{"i":{}}}}'
+
+
+async def test_allow_from_covers_the_proxys_own_pages(idle_rig, monkeypatch):
+    async def page(method, path, headers, is_admitted):
+        return Response.of(200, {})
+
+    rig = await idle_rig.start(access=Access(networks=[ipaddress.ip_network("10.0.0.0/8")]))
+    rig.proxy.listeners.pages = page
+    asked = b"GET /metrics HTTP/1.1\r\n\r\n"
+    assert (await (await rig.open()).call(asked)).status == 200
+    monkeypatch.setattr(addresses, "is_loopback", lambda host: False)
+    assert (await (await rig.open()).call(asked)).status == 403

@@ -76,11 +76,13 @@ class Start(InForce, tag="start", kw_only=True):
     version: str | None = None
     ci_run: str | Absent = UNSET
     commit: str | Absent = UNSET
+    simulated: bool | UnsetType = UNSET
 
 
 class Reload(InForce, tag="reload", kw_only=True):
     applied: bool
     needs_restart: tuple[str, ...] = ()
+    lifted: tuple[str, ...] = ()
     error: str | UnsetType = UNSET
 
 

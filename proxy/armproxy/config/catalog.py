@@ -121,10 +121,8 @@ def _run_file(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}.") from None
-    # One name for each file, so that a reload leaves nothing behind and keeps what is unchanged.
+    # One name for each file, so that a reload leaves nothing behind.
     name = f"armproxy_rule_file_{hashlib.sha256(os.fsencode(path.absolute())).hexdigest()[:16]}"
-    if getattr(sys.modules.get(name), "__armproxy_source__", None) == source:
-        return sys.modules[name]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path.absolute())
     try:
@@ -134,7 +132,6 @@ def _run_file(path: Path) -> ModuleType:
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == module.__file__]
         place = "".join(lines[-1:])
         raise SettingsError(f"{path}{place}: {type(error).__name__}: {error}") from None
-    vars(module)["__armproxy_source__"] = source
     return module
 
 

@@ -18,7 +18,7 @@ from armproxy.engine.exchange import Exchange
 from armproxy.errors import SettingsError
 from armproxy.ports import Say
 from armproxy.sidecar.custody import Custody
-from armproxy.sidecar.status import MAX_LISTED, Call, Status
+from armproxy.sidecar.status import MAX_LISTED, Call, Status, reload_warnings
 
 
 class Control:
@@ -57,13 +57,14 @@ class Control:
                 record = self._proxy.reload(await asyncio.to_thread(self._load))
             except SettingsError as error:
                 record = self._proxy.reload_failed(str(error))
+            except Exception as error:  # Loading runs the code of users' rules.
+                record = self._proxy.reload_failed(f"Loading raised {type(error).__name__}.")
             if record.error:
                 self._say(f"The reload failed, and the old rules stay on. {record.error}", "error")
             else:
                 self._say(f"Reloaded. {self._proxy.configuration.summary}")
-            if record.needs_restart:
-                names = ", ".join(record.needs_restart)
-                self._say(f"These keep their old values until a restart: {names}.", "warning")
+            for warning in reload_warnings(record):
+                self._say(warning, "warning")
             try:
                 self._custody.refresh(self._proxy.tls, renew=renew_ca)
             except (SettingsError, OSError) as error:

@@ -82,6 +82,7 @@ class Custody:
         roots += trust.named_roots(self._settings.upstream_ca)
         bundle = trust.pem([*roots, *(authority.pem.strip() for authority in authorities)])
         replace_file(self._folder / BUNDLE_FILE, bundle, 0o644)
+        replace_file(self._folder / CA_FILE, b"".join(one.pem for one in authorities), 0o644)
 
     def _warn(self) -> None:
         left = certificates.time_left(self.serving.certificate)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from armproxy.audit.records import Reload
 from armproxy.protocol.text import one_line
 from armproxy.reports.wording import counted, duration, stamp
 
@@ -72,3 +73,10 @@ def lines(status: Status) -> Iterator[str]:
             yield one_line(f"  call {call.method} {call.path} ({said})")
     if not status.is_whole:
         yield "Only the owner of the CA's folder sees the names of resources."
+
+
+def reload_warnings(record: Reload) -> Iterator[str]:
+    if record.lifted:
+        yield f"These guards were lifted or changed: {'; '.join(record.lifted)}."
+    if record.needs_restart:
+        yield f"These keep their old values until a restart: {', '.join(record.needs_restart)}."

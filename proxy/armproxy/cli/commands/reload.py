@@ -9,6 +9,7 @@ from armproxy.audit.records import Reload
 from armproxy.cli import options
 from armproxy.cli.daemon.asking import ask
 from armproxy.cli.output import say
+from armproxy.sidecar.status import reload_warnings
 
 
 @click.command()
@@ -19,9 +20,8 @@ def command(ca_dir: Path, renew_ca: bool) -> None:
     result = ask(ca_dir, "POST", "/reload/ca" if renew_ca else "/reload", Reload)
     if result.applied:
         say(f"Reloaded. The settings' hash is {result.settings_hash}.")
-    if result.needs_restart:
-        names = ", ".join(result.needs_restart)
-        say(f"These keep their old values until a restart: {names}.", "warning")
+    for warning in reload_warnings(result):
+        say(warning, "warning")
     if result.error:
         say(f"error: {result.error}{'' if result.applied else ' The old rules stay on.'}", "error")
         sys.exit(1)
