@@ -14,12 +14,15 @@ def found_file() -> Path | None:
     return None
 
 
+def repository_root(here: Path) -> Path:
+    """Outside a repository it is the folder itself, since one further up can be anybody's."""
+    # In a worktree or a submodule, .git is a file.
+    return next((up for up in (here, *here.parents) if os.path.exists(up / ".git")), here)
+
+
 def _depth_in_repository() -> int:
-    """0 outside a repository, where a folder further up can be anybody's."""
     try:
         here = Path.cwd()
     except OSError:
         return 0
-    # In a worktree or a submodule, .git is a file.
-    is_root = (os.path.exists(folder / ".git") for folder in (here, *here.parents))
-    return next((depth for depth, found in enumerate(is_root) if found), 0)
+    return len(here.relative_to(repository_root(here)).parts)

@@ -13,6 +13,7 @@ from armproxy.reports import model, wording
 from armproxy.reports.wording import counted, duration
 
 _INTERRUPTED = (129, 130, 137, 143)
+_SIMULATED = "SIMULATED: nothing reached Azure."
 _SCOPES_IN_BRIEF = 3
 _CAUSES_IN_BRIEF = 3
 _SLOWEST_IN_BRIEF = 3
@@ -38,13 +39,14 @@ class Section:
 
 
 def verdict(report: model.Report) -> str:
-    """How the last run ended. Empty if filters have hidden a part of it."""
+    """How the last run ended. That is left out if filters have hidden a part of it."""
+    said = [_SIMULATED] if any(run.simulated for run in report.runs) else []
     if report.filters.keys() - {"run", "label"}:
-        return ""
+        return "".join(said)
     run = report.runs[-1] if report.runs else None
     failures = [call for call in report.failures if run is None or call.run == run.id]
     orphans = [one for one in report.orphans if run is None or one.run == run.id]
-    said = [_ending(run, is_one_of_many=len(report.runs) > 1)] if run else []
+    said += [_ending(run, is_one_of_many=len(report.runs) > 1)] if run else []
     if failures:
         said.append(_last_failure(failures))
     elif orphans:

@@ -112,6 +112,7 @@ class Aggregate:
         else:
             run.start, run.version, run.mode = entries.time_of(record), record.version, record.mode
             run.ci_run, run.commit = record.ci_run or None, record.commit or None
+            run.simulated = bool(record.simulated)
 
     def report(self) -> model.Report:
         self._joiner.close()

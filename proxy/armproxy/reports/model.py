@@ -144,6 +144,7 @@ class Run(Struct):
     ci_run: str | None = None
     commit: str | None = None
     exit_code: int | None = None
+    simulated: bool = False
 
 
 class Skipped(Struct):

@@ -125,6 +125,7 @@ def support_id(call: model.Call) -> tuple[str, str] | None:
 
 def run_facts(run: model.Run) -> str:
     facts = [
+        run.simulated and "SIMULATED",
         run.start and f"started {stamp(run.start)}",
         run.start and run.stop and duration(max((run.stop - run.start).total_seconds(), 0)),
         None if run.stop else "no stop record",

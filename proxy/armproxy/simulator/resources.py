@@ -95,7 +95,8 @@ class Resources:
         if request.method == "DELETE":
             self.delete(resource)
             return Response.of(200 if existing else 204)
-        if request.is_write and not isinstance(request.document, dict):
+        body = request.document if request.is_write else {}
+        if not (isinstance(body, dict) and isinstance(body.get("properties") or {}, dict)):
             return Response.of_error(400, "InvalidRequestContent", "The content is not valid.")
         if request.method == "PUT":
             return Response.of(200 if existing else 201, self.put(resource, request.json))

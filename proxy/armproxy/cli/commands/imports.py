@@ -11,6 +11,7 @@ import click
 
 from armproxy.addressing import stored_state
 from armproxy.api import run_tool
+from armproxy.audit.records import Start
 from armproxy.cli.logs import logs_argument, records_in
 from armproxy.cli.output import say
 from armproxy.errors import SettingsError
@@ -65,6 +66,8 @@ def command(
     """
     creations = Creations()
     for record in records_in(logs):
+        if isinstance(record, Start) and record.simulated:
+            raise SettingsError("This is the log of a simulation, which created nothing to import.")
         creations.add(record)
     if creations.left_out:
         say(f"Only the last {MAX_KEPT:,} resources that were created are considered.", "warning")

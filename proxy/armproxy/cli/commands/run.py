@@ -4,6 +4,7 @@ import asyncio
 import os
 import secrets
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from armproxy.tls.authority import (
 from armproxy.transport.access import Access
 
 _LOOPBACK = "127.0.0.1"
+_FAULTS = ("busy-parents", "lag", "throttling")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -45,9 +47,20 @@ _LOOPBACK = "127.0.0.1"
 @options.option(
     "--ca-dir",
     type=options.FOLDER,
-    help="Use a lasting CA, which macOS and Windows can be told to trust.",
+    help="Use a persistent CA, which macOS and Windows can be told to trust.",
 )
 @options.switch("addresses", "Read Terraform's state at the end, for its addresses. Default: on.")
+@click.option(
+    "--simulate",
+    is_flag=True,
+    help="Run terraform, tofu or az against a simulated Azure, with no account and no real state.",
+)
+@click.option(
+    "--inject",
+    type=click.Choice([*_FAULTS, "all"], case_sensitive=False),
+    multiple=True,
+    help="A known fault for the simulated Azure to have. Repeatable.",
+)
 @options.label
 @options.ci_report
 @click.argument("program", nargs=-1, required=True, metavar="-- COMMAND...")
@@ -56,7 +69,16 @@ def command(program: tuple[str, ...], **flags: Any) -> None:
     configuration = options.configure(flags)
     if configuration.settings.audit_log == "-":
         raise SettingsError("Standard output belongs to the command. Give --audit-log a file.")
-    with temporary_folder() as folder:
+    if flags["inject"] and not flags["simulate"]:
+        raise SettingsError("--inject needs --simulate.")
+    with temporary_folder() as folder, ExitStack() as stack:
+        if flags["simulate"]:
+            from armproxy.cli.simulation import simulated
+
+            faults = _FAULTS if "all" in flags["inject"] else flags["inject"]
+            simulation = simulated(configuration, program, faults, folder)
+            configuration, program = stack.enter_context(simulation)
+            flags |= {"ca_dir": None, "ci_report": False}
         code = run_loop(_run(configuration, program, flags, folder))
     sys.exit(code)
 
@@ -68,7 +90,7 @@ async def _run(
     authority = _authority(configuration, flags["ca_dir"])
     password, run = secrets.token_hex(24), Run(program)
     proxy = Proxy(configuration, authority, Access(password), say, run, verbose=flags["verbose"])
-    proxy.audit.label = flags["label"]
+    proxy.audit.label, proxy.is_simulated = flags["label"], flags["simulate"]
     port = await proxy.listen(_LOOPBACK, 0)
     url = client_environment.proxy_url(_LOOPBACK, port, password)
     run.command_environment = environment = dict(os.environ)
@@ -76,6 +98,8 @@ async def _run(
     environment |= proxy.dialer.nesting.variable(f"{_LOOPBACK}:{port}")
     added = [*proxy.dialer.roots, authority.pem]
     environment |= client_environment.trust_variables(folder, added, os.environ)
+    if flags["simulate"]:
+        environment |= {"NO_PROXY": "", "no_proxy": ""}
     if flags["via"] == "endpoint":
         port = await proxy.listen(_LOOPBACK, 0, endpoint=True)
         environment |= client_environment.endpoint_variables(_LOOPBACK, port)
@@ -115,9 +139,9 @@ def _authority(configuration: Configuration, folder: Path | None) -> Authority:
             f"{folder} holds the CA of a `serve` whose key is elsewhere, and a new one would cut "
             "off its clients. Give --ca-dir (or ARMPROXY_CA_DIR) another folder."
         )
-    lasting = from_folder(folder, names, keep_key=False)
-    if lasting.is_new:
+    persistent = from_folder(folder, names, keep_key=False)
+    if persistent.is_new:
         ca_file = (folder / CA_FILE).resolve()
-        commands = trust_commands(sys.platform, ca_file, lasting.certificate)
+        commands = trust_commands(sys.platform, ca_file, persistent.certificate)
         say(f"Made a new CA: {ca_file}\n{commands}".strip(), "warning")
-    return lasting
+    return persistent
