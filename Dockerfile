@@ -3,14 +3,19 @@ ARG BASE=python:3.13-slim
 
 FROM ${BASE} AS build
 ARG PIP_INDEX_URL=""
-COPY pyproject.toml README.md /source/
+COPY pyproject.toml README.md LICENSE requirements.txt requirements-build.txt /source/
 COPY proxy /source/proxy
 COPY rules /source/rules
 # Behind TLS inspection: --secret id=company-ca,src=FILE. It does not reach the image.
 RUN --mount=type=secret,id=company-ca \
     if [ -s /run/secrets/company-ca ]; then export PIP_CERT=/run/secrets/company-ca; fi \
+    && export PIP_QUIET=1 PIP_NO_CACHE_DIR=1 \
+    && python3 -m venv /build \
+    && /build/bin/pip install --require-hashes -r /source/requirements-build.txt \
+    && /build/bin/pip wheel --no-deps --no-build-isolation --wheel-dir /build /source \
     && python3 -m venv /opt/armproxy \
-    && /opt/armproxy/bin/pip install --quiet --no-cache-dir /source \
+    && /opt/armproxy/bin/pip install --require-hashes -r /source/requirements.txt \
+    && /opt/armproxy/bin/pip install --no-index /build/armproxy-*.whl \
     && /opt/armproxy/bin/pip uninstall --quiet --yes pip setuptools
 COPY scripts/armproxy-health /opt/armproxy/bin/
 

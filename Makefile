@@ -1,16 +1,28 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RELEASE := .venv-release/bin
+COMPILE := $(RELEASE)/uv pip compile --quiet --universal --generate-hashes --no-header \
+	--python-version 3.11 $(if $(UPGRADE),--upgrade)
 
-.PHONY: install demo test test-clients test-schedules lint bench
+.PHONY: install demo test test-clients test-schedules lint bench lock dist
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/runnable: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed: .venv/runnable
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
-demo: install
+.venv-release/installed:
+	$(PYTHON) -m venv .venv-release
+	$(RELEASE)/pip install --quiet cyclonedx-bom pipx uv
+	touch $@
+
+demo: .venv/runnable
 	$(BIN)/armproxy demo
 
 test: install
@@ -33,3 +45,15 @@ bench: install
 	scripts/install-clients.sh
 	scripts/install-peers.sh
 	scripts/loopback-only.sh $(BIN)/python -m benchmarks $(ONLY)
+
+# Left alone, uv would give every platform the old cryptography that two of them need.
+lock: .venv-release/installed
+	echo "cryptography>=49; sys_platform == 'linux' or platform_machine == 'arm64' \
+		or platform_machine == 'AMD64'" | \
+		$(COMPILE) --constraints - --output-file requirements.txt pyproject.toml
+	echo hatchling | $(COMPILE) --output-file requirements-build.txt -
+
+dist: .venv-release/installed
+	$(RELEASE)/uv build --quiet --wheel --require-hashes --build-constraints requirements-build.txt
+	$(RELEASE)/cyclonedx-py requirements requirements.txt --pyproject pyproject.toml \
+		--output-reproducible --output-file dist/armproxy.cdx.json

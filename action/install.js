@@ -7,6 +7,7 @@ const path = require("node:path");
 const { Failure, execute, input } = require("./runner.js");
 
 const WINDOWS = process.platform === "win32";
+const LOCK_FILES = ["requirements.txt", "requirements-build.txt"];
 const SOURCE = path.dirname(__dirname);
 const IS_RECENT = "import sys; sys.exit(sys.version_info < (3, 11))";
 
@@ -25,9 +26,13 @@ async function install() {
   }
   // -I keeps a `pip.py` or `venv.py` in the workspace from being run.
   const scripts = path.join(home, "venv", WINDOWS ? "Scripts" : "bin");
+  const install = (...what) =>
+    execute(path.join(scripts, "python"), ["-I", "-m", "pip", "install", "-q", ...what]);
+  const locks = LOCK_FILES.flatMap((name) => ["-r", path.join(SOURCE, name)]);
   const failed =
     (await execute(python, ["-I", "-m", "venv", path.dirname(scripts)])) ||
-    (await execute(path.join(scripts, "python"), ["-I", "-m", "pip", "install", "-q", SOURCE]));
+    (await install("--require-hashes", ...locks)) ||
+    (await install("--no-index", "--no-build-isolation", SOURCE));
   if (failed) throw new Failure("armproxy could not be installed. The lines above say why.");
 
   // Only the launcher goes on the PATH, so that later steps keep their own python.

@@ -187,7 +187,9 @@ def test_it_installs_its_own_checkout_once_and_puts_only_armproxy_on_the_path(jo
     for _ in range(2):
         result = job.step("main", {"python": str(python), "run": shlex.join(curl())})
         assert "1 Azure call" in result.summary, result.output
-    _, _, install = (clients.path / "asked").read_text().splitlines()
-    assert install == f"-I -m pip install -q {ROOT}"
+    _, _, locked, install = (clients.path / "asked").read_text().splitlines()
+    locks = f"-r {ROOT}/requirements.txt -r {ROOT}/requirements-build.txt"
+    assert locked == f"-I -m pip install -q --require-hashes {locks}"
+    assert install == f"-I -m pip install -q --no-index --no-build-isolation {ROOT}"
     first_on_path = Path(clients.env["PATH"].partition(":")[0])
     assert [file.name for file in first_on_path.iterdir()] == ["armproxy"]

@@ -121,7 +121,8 @@ upstream_options = _together(
     option(
         "--credential",
         type=click.Choice(get_args(config.Credential), case_sensitive=False),
-        help="The azure-identity credential that polls an operation once its token has expired.",
+        help="The proxy's own azure-identity credential: for polls after a client's token has "
+        "expired, and for `verify`.",
     ),
 )
 

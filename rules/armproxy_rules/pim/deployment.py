@@ -116,7 +116,7 @@ class PimDeployment(RemovalWatcher):
                 return await asyncio.to_thread(_without_edit, response)
             return None
         write = context.operation.request if context.operation else request
-        is_duplicate = write.type in (DEPLOYMENTS, STACKS) and _is_pim_duplicate(response.error)
+        is_duplicate = write.type in (DEPLOYMENTS, STACKS) and is_pim_duplicate(response.error)
         if is_duplicate and await asyncio.to_thread(_hides_its_requests, write):
             return _untouched("they are not written inline, as with a linked template or spec")
         if _mentions(response.error, context.memory.get(write.key, ())):
@@ -200,7 +200,7 @@ def _hides_its_requests(request: Request) -> bool:
     return bool(request.json) and not any(declarations(template_in(request)))
 
 
-def _is_pim_duplicate(error: AzureError | None) -> bool:
+def is_pim_duplicate(error: AzureError | None) -> bool:
     # Plain role assignments have the same code, but write "role" in lower case.
     marks = ("A role assignment request with Id", "The Role assignment already exists")
     return bool(error and any(mark in e.message for e in error.walk() for mark in marks))

@@ -8,7 +8,7 @@ from typing import Any
 from armproxy import LookupFailedError, Request, Response, value_at
 from armproxy_rules.pim import PimDeployment
 from armproxy_rules.pim.conditions import with_skips, without_skips
-from armproxy_rules.pim.deployment import Settings, _is_pim_duplicate
+from armproxy_rules.pim.deployment import Settings, is_pim_duplicate
 from armproxy_rules.pim.repeats import unused_name, with_unused_names
 from armproxy_rules.pim.templates import UntouchableError, declarations, template_in
 from armproxy_rules.pim.what_if import ask_what_if, planned_requests
@@ -97,7 +97,7 @@ async def _validate(tenant: Tenant) -> Seen:
 async def _duplicate(tenant: Tenant) -> Seen:
     grant = await granted(tenant)
     reply = await _deploy(tenant, "unedited", templates.nested(grant, [grant.name]))
-    return _is_pim_duplicate(reply.error), _ending(tenant, reply)
+    return is_pim_duplicate(reply.error), _ending(tenant, reply)
 
 
 async def _condition(shape: Shape, tenant: Tenant) -> Seen:
@@ -116,7 +116,7 @@ async def _condition(shape: Shape, tenant: Tenant) -> Seen:
     reply = await _deploy(tenant, f"{name}-pair", both)
     if succeeded(reply):
         return False, "A request that the condition does not list did not fail as a duplicate."
-    if grant.name in messages_of(reply) or not _is_pim_duplicate(reply.error):
+    if grant.name in messages_of(reply) or not is_pim_duplicate(reply.error):
         return False, _ending(tenant, reply)
     return True, "The listed request was skipped, and the other one was sent."
 
