@@ -4,28 +4,14 @@ import glob
 import os
 import sys
 import time
-from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-from armproxy.files import PIPE_BYTES, takes_bytes_now
+from armproxy.files import PIPE_BYTES, lock, move_over, open_private, takes_bytes_now, unlock
 from armproxy.ports import Say
 
-if sys.platform == "win32":
-    _BINARY, _NO_LINK = os.O_BINARY, 0
-
-    def _lock(descriptor: int, held: bool) -> None:
-        """Windows has no advisory lock."""
-
-else:
-    import fcntl
-
-    _BINARY, _NO_LINK = 0, os.O_NOFOLLOW
-
-    def _lock(descriptor: int, held: bool) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if held else fcntl.LOCK_UN)
-
-
+_BINARY, _NO_LINK = getattr(os, "O_BINARY", 0), getattr(os, "O_NOFOLLOW", 0)
 _APPEND = os.O_RDWR | os.O_APPEND | os.O_CREAT | _BINARY
+_SHARING_VIOLATION = 32
 _WAIT_FOR_NEW_FILE = 0.25
 
 
@@ -44,7 +30,7 @@ class LogFile:
     def __init__(self, path: str, say: Say, max_bytes: float = 0, keep: int = 1) -> None:
         self._max_bytes, self._keep = max_bytes, keep
         self._missed_at: float | None = None
-        self._descriptor = os.open(path, _APPEND, 0o600)
+        self._descriptor = open_private(path, _APPEND)
         self._opened = os.fstat(self._descriptor)
         self._path = os.path.realpath(path)
         self._say = say
@@ -55,7 +41,7 @@ class LogFile:
         if self._max_bytes and 0 < os.fstat(self._descriptor).st_size > self._max_bytes - len(line):
             self._rotate()
         descriptor = self._descriptor
-        _lock(descriptor, True)
+        lock(descriptor)
         try:
             end = os.lseek(descriptor, 0, os.SEEK_END)
             if end and end != self._known_end:
@@ -69,7 +55,7 @@ class LogFile:
             self._known_end = 0
             raise
         finally:
-            _lock(descriptor, False)
+            unlock(descriptor)
 
     def close(self) -> None:
         os.close(self._descriptor)
@@ -95,29 +81,35 @@ class LogFile:
         self._reopen()
 
     def _reopen(self) -> None:
-        descriptor = os.open(self._path, _APPEND | _NO_LINK, 0o600)
+        descriptor = open_private(self._path, _APPEND | _NO_LINK)
         os.close(self._descriptor)
         self._descriptor, self._opened, self._known_end = descriptor, os.fstat(descriptor), 0
         self._missed_at = None
 
     def _rotate(self) -> None:
         """A log that cannot be moved goes on growing, which is better than losing a record."""
-        names = [self._path, *(f"{self._path}.{number}" for number in range(1, self._keep + 1))]
-        _lock(self._descriptor, True)
-        if sys.platform == "win32":  # It moves no file that is open.
-            with open(os.devnull, "wb") as nothing:
-                os.dup2(nothing.fileno(), self._descriptor)
+        lock(self._descriptor)
         try:
-            # Another process may have rotated it while this one waited for the lock.
+            # Another process may have rotated it since this one looked.
             if os.path.samestat(os.stat(self._path), self._opened):
-                os.replace(self._path, moved := f"{self._path}.0")
-                for newer, older in reversed([*pairwise([moved, *names[1:]])]):
-                    with suppress(FileNotFoundError):
-                        os.replace(newer, older)
+                self._shift()
+        except FileNotFoundError:
+            pass
         except OSError as error:
+            if getattr(error, "winerror", None) == _SHARING_VIOLATION:
+                return  # Windows moves no file that a reader has open. The next write tries again.
             self._max_bytes = 0
             self._say(f"The audit log is no longer rotated: {error.strerror}.", level="error")
+        finally:
+            unlock(self._descriptor)
         self._reopen()
+
+    def _shift(self) -> None:
+        """The log moves last, so its lock covers every step. A second attempt fills the gap."""
+        names = [self._path, *(f"{self._path}.{number}" for number in range(1, self._keep + 1))]
+        moves = takewhile(lambda move: os.path.exists(move[0]), pairwise(names))
+        for newer, older in reversed([*moves]):
+            move_over(newer, older)
 
 
 class Stream:

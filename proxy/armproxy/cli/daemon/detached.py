@@ -20,7 +20,7 @@ import msgspec
 from armproxy.cli.ci.report import Report, report_of
 from armproxy.cli.output import repeat
 from armproxy.errors import SettingsError
-from armproxy.files import replace_file
+from armproxy.files import lock, replace_file
 
 if TYPE_CHECKING:
     from armproxy.app import Ending
@@ -31,18 +31,8 @@ _WATCH_INTERVAL = 0.2
 _REPEATED_LINES = 1000
 
 if sys.platform == "win32":
-    import msvcrt
-
-    def _lock(file: BinaryIO) -> None:
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-
     _CREATION_FLAGS = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
 else:
-    import fcntl
-
-    def _lock(file: BinaryIO) -> None:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
     _CREATION_FLAGS = 0
 
 
@@ -50,7 +40,7 @@ def _locked(path: Path) -> BinaryIO | None:
     """The lock ends when the file is closed, or its process dies."""
     file = path.open("ab")
     try:
-        _lock(file)
+        lock(file.fileno())
     except (BlockingIOError, PermissionError):
         file.close()
         return None
@@ -148,10 +138,10 @@ class Detached:
             )
 
     def _is_alive(self) -> bool:
-        lock = _locked(self._alive)
-        if lock:
-            lock.close()
-        return lock is None
+        file = _locked(self._alive)
+        if file:
+            file.close()
+        return file is None
 
     def _forget(self) -> None:
         for path in (self._ready, *self._requests, self._report):
