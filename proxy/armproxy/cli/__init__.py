@@ -36,6 +36,11 @@ def _brought(name: str) -> click.Command | None:
 class _Commands(click.Group):
     """Imports only the command that is used, which keeps start-up short."""
 
+    def main(self, *args: Any, **options: Any) -> Any:
+        # On Windows click would expand `~`, variables and patterns, in the user's command too.
+        options.setdefault("windows_expand_args", False)
+        return super().main(*args, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_own_names(), *entry_points(group=_ENTRY_POINT_GROUP).names})
 

@@ -14,6 +14,8 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
+from armproxy.cli import batch_files
+
 # Some supervisors signal the process first and its group a moment later.
 _SETTLE_TIME = 0.1
 # It ends with its input, so it cannot outlive this process. Signal 3 would dump a core.
@@ -31,6 +33,15 @@ def on_stop_signals(callback: Callable[[int], None]) -> None:
         under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
         if not under_nohup:
             loop.add_signal_handler(number, callback, number)
+
+
+def _on_windows(command: Sequence[str]) -> str | Sequence[str]:
+    # Windows finds az.cmd only this way.
+    program = shutil.which(command[0]) or command[0]
+    if not batch_files.is_batch_file(program):
+        return [program, *command[1:]]
+    os.stat(program)  # cmd.exe would hide that it is missing behind exit code 1.
+    return batch_files.command_line(os.path.abspath(program), command[1:])
 
 
 class _Witness:
@@ -57,12 +68,9 @@ class Child:
         """Raises OSError if the command cannot start."""
         self._signals: asyncio.Queue[int] = asyncio.Queue()
         on_stop_signals(self._signals.put_nowait)
-        # Windows finds az.cmd only this way.
-        program = shutil.which(command[0]) if sys.platform == "win32" else None
+        line = _on_windows(command) if sys.platform == "win32" else command
         # Inherited descriptors stay open, for `<(…)` and make's job server.
-        self._process = subprocess.Popen(
-            [program or command[0], *command[1:]], env=environment, close_fds=False
-        )
+        self._process = subprocess.Popen(line, env=environment, close_fds=False)
         self.pid = self._process.pid
         self._witness = None if sys.platform == "win32" else _Witness()
 
