@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -48,10 +49,26 @@ def trusted_before(variable: str, environment: Mapping[str, str]) -> list[bytes]
     if variable == "REQUESTS_CA_BUNDLE":
         path = path or environment.get("CURL_CA_BUNDLE") or _public_roots()
     elif variable != "NODE_EXTRA_CA_CERTS":
-        system = ssl.get_default_verify_paths().cafile
-        path = path or environment.get("SSL_CERT_FILE") or system or _public_roots()
+        path = path or environment.get("SSL_CERT_FILE")
+        if not path:
+            # Once it is given a file, Go 1.27 no longer asks the store of Windows or macOS.
+            default = ssl.get_default_verify_paths().cafile or _public_roots()
+            return [*_readable(default), *_system_roots()]
+    return _readable(path) if path else []
+
+
+def _system_roots() -> tuple[bytes, ...]:
+    """Linux's store is OpenSSL's file."""
+    if sys.platform not in ("win32", "darwin"):
+        return ()
+    from armproxy.tls import system_store
+
+    return system_store.roots()
+
+
+def _readable(path: str) -> list[bytes]:
     try:
-        return certificates_in(path) if path else []
+        return certificates_in(path)
     except OSError:
         return []
 
