@@ -19,8 +19,10 @@ def clean_environment(monkeypatch):
     """No test may follow this machine's proxy, settings or CI runner."""
     for name in list(os.environ):
         upper = name.upper()
-        if upper.endswith("_PROXY") or upper.startswith(
-            ("ARMPROXY_", "GITHUB_", "ARM_", "AZURE_", "TF_", "BUILD_", "CI_")
+        if (
+            upper in ("CI", "JENKINS_URL")
+            or upper.endswith("_PROXY")
+            or upper.startswith(("ARMPROXY_", "GITHUB_", "ARM_", "AZURE_", "TF_", "BUILD_", "CI_"))
         ):
             monkeypatch.delenv(name)
 

@@ -40,6 +40,10 @@ class Workspace:
             "HTTPS_PROXY": simulator.url,
             **dict.fromkeys(TRUST_VARIABLES, str(ca)),
         }
+        if sys.platform == "win32":
+            needed = ("SYSTEMROOT", "PATHEXT", "TEMP")
+            self.env |= {name: os.environ[name] for name in needed}
+            self.env |= {"USERPROFILE": self.env["HOME"], "PYTHONUTF8": "1"}
 
     def write(self, name, text):
         file = self.path / name

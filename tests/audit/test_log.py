@@ -1,6 +1,5 @@
 import asyncio
 import json
-import stat
 import subprocess
 import sys
 
@@ -15,6 +14,7 @@ from armproxy.reports.summary import describe_operation
 from armproxy.simulator import OBJECT_ID, TENANT
 from armproxy.testing import GROUP, Harness
 from tests.reports.logs import log_of, report_of
+from tests.windows.privacy import is_private
 
 R = f"{GROUP}/providers/A.B/things/storage1"
 
@@ -76,7 +76,7 @@ def test_the_log_is_private_and_appends_cleanly_after_a_torn_line(tmp_path):
     log.write(b"2\n")
     LogFile(str(path), print).write(b"3\n")
     assert path.read_bytes() == b'1\n{"torn\n2\n3\n'
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    assert is_private(path)
 
 
 def test_several_processes_append_whole_lines(tmp_path):

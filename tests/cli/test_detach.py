@@ -12,6 +12,7 @@ import pytest
 from armproxy.cli.daemon.detached import Detached
 from armproxy.errors import SettingsError
 from tests.cli.calls import DETACH, curl, fail_writes_later, put_widget, with_sidecar
+from tests.windows.marks import WINDOWS, posix_only
 
 STOP = ("stop", "--ca-dir", "ca")
 
@@ -101,8 +102,11 @@ def test_a_timeout_cuts_off_the_following(workspace):
     [
         (("--audit-log", "-"), "A detached proxy has no standard output"),
         (("--config", "absent.toml"), "absent.toml: No such file"),
-        (("--listen", "127.0.0.1:{busy}"), "Address already in use"),
-        (("--ca-dir", "simulator-ca.pem/ca"), "Not a directory"),
+        (
+            ("--listen", "127.0.0.1:{busy}"),
+            "Cannot listen" if WINDOWS else "Address already in use",
+        ),
+        (("--ca-dir", "simulator-ca.pem/ca"), "simulator-ca.pem" if WINDOWS else "Not a directory"),
     ],
 )
 def test_a_proxy_that_cannot_start_says_why(workspace, flags, message):
@@ -136,6 +140,7 @@ def test_a_proxy_that_died_fails_stop_and_does_not_block_the_next(workspace):
     assert "::error title=armproxy::The proxy had died" in result.stderr
 
 
+@posix_only("SIGTERM that a process can catch")
 def test_stop_reports_for_a_proxy_that_a_signal_ended_earlier(workspace):
     workspace.armproxy(*DETACH, "--require-traffic")
     [proxy] = proxies(workspace)
@@ -155,6 +160,7 @@ def test_a_copy_of_the_folder_cannot_stop_the_proxy(workspace):
     assert "1 Azure call" in workspace.armproxy(*STOP).stderr
 
 
+@posix_only("way to remove a folder with an open file")
 def test_a_proxy_whose_folder_is_removed_stops_by_itself(workspace):
     workspace.armproxy(*DETACH)
     shutil.rmtree(workspace.path / "ca")

@@ -10,7 +10,7 @@ import pytest
 from cryptography import x509
 
 from armproxy.cli.commands import run
-from armproxy.cli.trust_commands import trust_commands
+from armproxy.cli.trust_commands import RUNNER_VARIABLES, trust_commands
 from armproxy.config import load
 from armproxy.tls.authority import for_one_run
 from armproxy.tls.certificates import Identity
@@ -112,6 +112,21 @@ def test_on_windows_the_ca_goes_in_the_users_own_store(path, quoted):
         f"certutil -user -addstore Root {quoted}",
         f"certutil -user -delstore Root {THUMBPRINT}",
     ]
+
+
+@pytest.mark.parametrize("variable", RUNNER_VARIABLES)
+def test_a_runner_gets_the_machines_store_which_opens_no_dialog(monkeypatch, variable):
+    monkeypatch.setenv(variable, "True")
+    keychain = "/Library/Keychains/System.keychain"
+    add, remove = both("darwin", PurePosixPath("/ca.pem"))
+    assert add == f"sudo security add-trusted-cert -d -r trustRoot -p ssl -k {keychain} /ca.pem"
+    assert remove.startswith(f"sudo security delete-certificate -t -Z {THUMBPRINT} {keychain}  # ")
+    assert both("win32", PureWindowsPath("ca.pem")) == [
+        'certutil -addstore Root "ca.pem"',
+        f"certutil -delstore Root {THUMBPRINT}",
+    ]
+    monkeypatch.setenv(variable, "false")
+    assert "-user" in both("win32", PureWindowsPath("ca.pem"))[0]
 
 
 def test_linux_needs_no_command():

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import signal
 import ssl
 import subprocess
@@ -15,9 +14,11 @@ from armproxy import Response
 from armproxy.simulator import CLIENT_ID, TENANT, token_for
 from armproxy.testing import GROUP
 from armproxy.tls.trust import TRUST_VARIABLES
+from tests.windows.marks import WINDOWS, posix_only
 from tests.workspace import ARMPROXY
 
 THING = f"{GROUP}/providers/A.B/things/t"
+TRUE = [sys.executable, "-c", ""]
 PRELUDE = f"""
 import json, os, signal, sys, time, urllib.error, urllib.request
 def call(method, body=None, query="", headers=None, token="opaque-canary-token"):
@@ -58,7 +59,12 @@ def test_the_command_keeps_its_streams_and_exit_code(workspace):
 
 
 @pytest.mark.parametrize(
-    ("command", "code"), [(["no-such-tool"], 127), (["/"], 126), (["sh", "-c", "kill -9 $$"], 137)]
+    ("command", "code"),
+    [
+        (["no-such-tool"], 127),
+        ([__file__], 126),
+        pytest.param(["sh", "-c", "kill -9 $$"], 137, marks=posix_only("signals")),
+    ],
 )
 def test_a_command_that_cannot_run_or_is_killed_exits_as_in_a_shell(workspace, command, code):
     result = workspace.proxied(*command, check=False)
@@ -75,10 +81,12 @@ def test_the_environment_keeps_old_trust_closes_bypasses_and_leaves_nothing_behi
     """)
     no_proxy = {
         "NO_PROXY": ".azure.com,corp.test,*,westus.management.azure.com",
-        "no_proxy": "microsoft.com:443",
+        **({} if WINDOWS else {"no_proxy": "microsoft.com:443"}),
     }
     result = workspace.proxied(*program, env={"TMPDIR": str(temporary), **no_proxy})
     env, files, on_disk = json.loads(result.stdout)
+    if WINDOWS:  # Its variables have no case.
+        env |= {name.lower(): value for name, value in env.items()}
     assert env["NO_PROXY"] == env["no_proxy"] == "corp.test,localhost,127.0.0.1,::1,169.254.169.254"
     assert env["HTTPS_PROXY"] == env["https_proxy"] != workspace.simulator.url
     for name in TRUST_VARIABLES:
@@ -101,15 +109,14 @@ def test_the_listener_refuses_a_process_without_the_password(workspace):
 
 
 def test_a_run_with_no_traffic_says_so_and_can_be_a_failure(workspace):
-    assert "No Azure call came through" in workspace.proxied("true").stderr
-    assert workspace.proxied("true", flags=["--require-traffic"], check=False).returncode == 1
+    assert "No Azure call came through" in workspace.proxied(*TRUE).stderr
+    assert workspace.proxied(*TRUE, flags=["--require-traffic"], check=False).returncode == 1
 
 
 def test_a_client_that_ignores_the_trust_variables_gets_the_fix(workspace):
     program = python("os.environ['SSL_CERT_FILE'] = 'simulator-ca.pem'; call('GET')")
-    assert (
-        "rejected the proxy's CA. It must read" in workspace.proxied(*program, check=False).stderr
-    )
+    fix = "On this system" if WINDOWS else "It must read"
+    assert f"rejected the proxy's CA. {fix}" in workspace.proxied(*program, check=False).stderr
 
 
 COUNTS_SIGNALS = """
@@ -125,8 +132,9 @@ COUNTS_SIGNALS = """
 """
 
 
+@posix_only("signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to armproxy", "to its group"])
+@pytest.mark.parametrize("send", ["kill", "killpg"], ids=["to armproxy", "to its group"])
 def test_a_signal_reaches_the_command_once_and_azure_stays_reachable(workspace, send, number):
     with subprocess.Popen(
         [*ARMPROXY, "run", "--", *python(COUNTS_SIGNALS)],
@@ -138,13 +146,14 @@ def test_a_signal_reaches_the_command_once_and_azure_stays_reachable(workspace, 
         start_new_session=True,
     ) as process:
         assert process.stdout.readline() == "ready\n"
-        send(process.pid, number)
+        getattr(os, send)(process.pid, number)
         assert process.stdout.read() == f"got {int(number)} tty False azure 201\n"
     assert process.returncode == 0
 
 
+@posix_only("pseudo-terminal")
 def test_ctrl_c_at_a_terminal_reaches_the_command_once(workspace):
-    keyboard, terminal = pty.openpty()
+    keyboard, terminal = os.openpty()
     login = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
     command = [sys.executable, "-c", login, *ARMPROXY, "run", "--", *python(COUNTS_SIGNALS)]
     with subprocess.Popen(
@@ -203,6 +212,7 @@ def test_canaries_in_headers_queries_and_bodies_appear_nowhere(workspace):
     assert "canary" not in everything
 
 
+@posix_only("/dev/full")
 def test_with_a_full_disk_writes_pass_unless_audit_is_required(workspace):
     program = python("print(call('PUT', {'a': 1}))")
     result = workspace.proxied(*program, flags=["--audit-log", "/dev/full"])
@@ -229,6 +239,7 @@ def test_a_bad_flag_is_a_clear_error_and_the_command_does_not_run(workspace, fla
     assert message in result.stderr
 
 
+@posix_only("sh")
 @pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-"])
 def test_a_closed_standard_stream_does_not_cost_the_exit_code(workspace, closed):
     command = [*ARMPROXY, "run", "--", "sh", "-c", "exit 7"]
@@ -237,10 +248,11 @@ def test_a_closed_standard_stream_does_not_cost_the_exit_code(workspace, closed)
     )
 
 
+@posix_only("symbolic links without a privilege")
 def test_a_link_in_place_of_the_default_log_is_not_followed(workspace):
     script = workspace.write("script.sh", "")
     (workspace.path / "armproxy-audit.jsonl").symlink_to(script)
-    assert "is a link" in workspace.proxied("true", check=False).stderr
+    assert "is a link" in workspace.proxied(*TRUE, check=False).stderr
     assert script.read_text() == ""
 
 
@@ -254,5 +266,5 @@ def test_serve_refuses_a_name_that_is_none(workspace, flags):
 
 
 def test_run_takes_another_name_for_its_certificate(workspace):
-    workspace.proxied("true", flags=["--ca-dir", "ca", "--endpoint-name", "arm.test"])
+    workspace.proxied(*TRUE, flags=["--ca-dir", "ca", "--endpoint-name", "arm.test"])
     assert b"arm.test" in ssl.PEM_cert_to_DER_cert((workspace.path / "ca/ca.pem").read_text())
