@@ -1,11 +1,14 @@
 """The manual's links lead somewhere, it covers every rule and error, and it keeps its terms."""
 
 import re
+from collections import Counter
 from importlib.metadata import distribution
 from pathlib import Path
+from urllib.parse import unquote
 
 import click
 import pytest
+from click.testing import CliRunner
 
 from armproxy.cli import main
 from armproxy.config import Settings
@@ -60,6 +63,53 @@ def commands(command=main, path=()):
         context = click.Context(command)
         for name in command.list_commands(context):
             yield from commands(command.get_command(context, name), (*path, name))
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    seen = Counter()
+    for heading in re.findall(r"^#+ +(.*)", without_blocks(page), re.MULTILINE):
+        slug = re.sub(r"\]\(.*?\)|[^\w\- ]", "", heading.strip().lower()).replace(" ", "-")
+        yield f"{slug}-{seen[slug]}" if seen[slug] else slug
+        seen[slug] += 1
+
+
+@each_page
+def test_every_relative_link_and_anchor_resolves(page):
+    text, broken = re.sub(r"`[^`\n]*`", "", without_blocks(page)), []
+    for link in re.findall(r"\]\((?![a-z]+:)([^)\s]+)\)", text):
+        path, _, anchor = unquote(link).partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (
+            anchor and target.suffix == ".md" and anchor not in anchors(target)
+        ):
+            broken.append(link)
+    assert broken == []
+
+
+def test_the_index_links_to_every_page():
+    index = read(DOCS / "README.md")
+    names = {page.name for page in DOCS.glob("*.md")} - {"README.md"}
+    assert [name for name in names if f"]({name})" not in index] == []
+
+
+@each_page
+def test_no_page_uses_a_retired_word(page):
+    assert retired_in(prose(page)) == []
+
+
+@each_page
+def test_a_page_that_mentions_pim_spells_it_out(page):
+    text = prose(page)
+    assert "PIM" not in text or "Privileged Identity Management" in text
+
+
+def test_no_help_text_uses_a_retired_word():
+    calls = [(*path, "--help") for path, _ in commands()]
+    calls += [("rules", name) for name in (*RULES, "schema")]
+    results = {call: CliRunner().invoke(main, call) for call in calls}
+    assert [call for call, result in results.items() if result.exit_code] == []
+    assert [(call, word) for call, r in results.items() for word in retired_in(r.output)] == []
 
 
 def test_a_retired_word_is_found_across_a_line_break():
