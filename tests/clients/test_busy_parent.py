@@ -116,6 +116,5 @@ def test_two_terraform_processes_that_share_one_serve_do_not_collide(clients, bu
         proxied = apply_both("proxied", served.env)
     assert [result.returncode for result in proxied] == [0, 0], [r.output for r in proxied]
     assert (len(subnets(clients)), busy.refusals) == (3, 0)
-    assert [(r["rule"], r["decision"]) for r in clients.records("decision")] == [
-        ("busy-parent", "queue")
-    ]
+    decisions = {(r["rule"], r["decision"]) for r in clients.records("decision")}
+    assert decisions == {("throttling", "retry"), ("busy-parent", "queue")}

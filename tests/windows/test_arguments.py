@@ -4,10 +4,11 @@ import json
 import subprocess
 import sys
 from importlib.metadata import entry_points
+from types import SimpleNamespace
 
 import pytest
 
-from armproxy.cli import batch_files
+from armproxy.api import ToolFailedError, batch_files, run_tool
 from tests.windows.marks import not_under_wine, windows_only
 from tests.workspace import ARMPROXY
 
@@ -78,3 +79,20 @@ def test_what_cannot_be_quoted_is_refused(argument):
 def test_a_batch_file_is_known_however_it_is_spelt():
     names = ["az.cmd", "AZ.BAT", "az.cmd. ", "az.exe", "cmd"]
     assert list(filter(batch_files.is_batch_file, names)) == names[:3]
+
+
+@pytest.mark.parametrize(
+    ("command", "is_refused"),
+    [
+        (["terraform.cmd", "plan", "-var-file=a&b"], True),
+        (["C:\\Program Files (x86)\\az.CMD", "%PATH%"], True),
+        (["terraform.cmd", "-chdir=my stack", "state", "pull"], False),
+        (["terraform.exe", "plan", "-var-file=a&b"], False),
+    ],
+)
+async def test_a_rule_runs_no_batch_file_with_arguments_that_cmd_would_change(
+    command, is_refused, monkeypatch
+):
+    monkeypatch.setattr("armproxy.api.tools.sys", SimpleNamespace(platform="win32"))
+    with pytest.raises(ToolFailedError, match="cmd.exe would" if is_refused else "could not start"):
+        await run_tool(command)

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from armproxy.api.batch_files import would_misread
 from armproxy.api.context import ToolFailedError
 
 
@@ -21,6 +22,8 @@ async def run_tool(
 ) -> bytes:
     """`Context.run_tool` for code that has no context, such as a command that a rule brings."""
     name = Path(command[0]).name
+    if sys.platform == "win32" and would_misread(command):
+        raise ToolFailedError(f"{name} is a batch file, and cmd.exe would change its arguments")
     try:
         # A session of its own keeps it from the terminal, so it can neither prompt nor get Ctrl-C.
         process = await asyncio.create_subprocess_exec(

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 
-from armproxy.cli import batch_files
+from armproxy.api import batch_files
 
 # Some supervisors signal the process first and its group a moment later.
 _SETTLE_TIME = 0.1

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 _PLAIN = re.compile(r"[A-Za-z0-9_./:@+\\-]+")
+_SPECIAL = re.compile(r'[&|<>^%"\r\n]')
 _BACKSLASHES_BEFORE_A_QUOTE = re.compile(r'(\\+)(?="|\Z)')
 # Nothing escapes a percent sign. An empty slice of a variable after it keeps it from naming one.
 _PERCENT = "%%cd:~,%"
@@ -15,6 +16,11 @@ _LONGEST_LINE = 8191
 def is_batch_file(program: str) -> bool:
     # Windows ignores dots and spaces at the end of a name.
     return program.rstrip(". ").lower().endswith((".cmd", ".bat"))
+
+
+def would_misread(command: Sequence[str]) -> bool:
+    """Whether it is a batch file with an argument that Python's own quoting does not protect."""
+    return is_batch_file(command[0]) and any(map(_SPECIAL.search, command[1:]))
 
 
 def command_line(program: str, arguments: Sequence[str]) -> str:
