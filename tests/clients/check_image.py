@@ -114,9 +114,11 @@ def test_it_serves_terraform_as_an_ordinary_user_and_keeps_its_ca(container, cli
         assert container.is_healthy()
         clients.direct(*with_sidecar(["terraform", "apply", "-auto-approve"]), env=PASSWORD)
         shared = {file.name: file.read_text() for file in (clients.path / "ca").iterdir()}
+        token = (clients.path / "ca" / "control-token").stat()
     assert not container.is_healthy()
 
-    assert shared.keys() == {"ca.pem", "bundle.pem", "listeners.json"}
+    assert shared.keys() == {"ca.pem", "bundle.pem", "listeners.json", "control-token"}
+    assert (token.st_uid, token.st_mode & 0o777) == (USER, 0o600)
     assert not any("PRIVATE KEY" in text for text in shared.values())
     assert "PRIVATE KEY" in (clients.path / "key" / "ca-key.pem").read_text()
     records = [json.loads(line) for line in container.output.splitlines()]

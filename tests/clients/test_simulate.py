@@ -61,14 +61,14 @@ def test_terraform_applies_a_network_and_its_subnets_through_every_fault(strange
 
 
 @pytest.mark.parametrize(
-    ("tool", "backend"),
+    ("tool", "file", "backend"),
     [
-        ("terraform", 'backend "local" { path = "REAL" }'),
-        ("terraform", 'cloud { organization = "contoso" }'),
-        ("tofu", 'backend "azurerm" { storage_account_name = "real" }'),
+        ("terraform", "überall_override.tf", 'backend "local" { path = "REAL" }'),
+        ("terraform", "override.tf", 'cloud { organization = "contoso" }'),
+        ("tofu", "override.tofu", 'backend "azurerm" { storage_account_name = "real" }'),
     ],
 )
-def test_the_users_state_and_credentials_stay_out_of_it(stranger, tool, backend):
+def test_the_users_state_and_credentials_stay_out_of_it(stranger, tool, file, backend):
     real = stranger.write("real.tfstate", "not even JSON")
     stranger.write(".git/HEAD", "")
     stranger.write(
@@ -78,7 +78,7 @@ def test_the_users_state_and_credentials_stay_out_of_it(stranger, tool, backend)
     module += 'output "place" { value = terraform.workspace }'
     stranger.write("stack/main.tf", AZURERM + module)
     stranger.init("stack", tool=tool)
-    stranger.write("stack/override.tf", f"terraform {{\n{backend.replace('REAL', str(real))}\n}}")
+    stranger.write(f"stack/{file}", f"terraform {{\n{backend.replace('REAL', str(real))}\n}}")
     stranger.write("stack/terraform.tfstate", "not even JSON")
     stranger.write("stack/.terraform/environment", "prod")
     before = files(stranger.path / "stack")

@@ -13,8 +13,6 @@ from armproxy.errors import SettingsError
 MAX_FILES = 50_000
 MAX_BYTES = 10**9
 _LEFT_OUT = (".git", ".terraform", ".terragrunt-cache", ".venv", "node_modules", "*.tfstate*")
-# Overrides apply in the order of their names, and a backend in one also replaces a cloud block.
-_OVERRIDE = "~armproxy_override.tf", 'terraform {\n  backend "local" {}\n}\n'
 _WITH_VALUE = ("var", "var-file", "target", "exclude", "replace", "parallelism", "lock-timeout")
 _SWITCHES = (
     *("auto-approve", "compact-warnings", "concise", "destroy", "detailed-exitcode"),
@@ -41,8 +39,7 @@ def prepare(
     try:
         _Copier(scratch).copy(root, scratch / "copy")
         _carry_over(data, copy, real)
-        (copy / _OVERRIDE[0]).unlink(missing_ok=True)
-        (copy / _OVERRIDE[0]).write_text(_OVERRIDE[1])
+        _override_backend(copy)
     except OSError as error:
         raise SettingsError(f"{root} cannot be copied for the simulation: {error}") from None
     providers = data / "providers" if (data / "providers").is_dir() else copy / ".terraform"
@@ -70,6 +67,12 @@ def _check(arguments: Sequence[str]) -> None:
             )
         if name in _WITH_VALUE and not has_value:
             next(words, None)
+
+
+def _override_backend(copy: Path) -> None:
+    """The override whose name sorts last wins, and its backend also replaces a cloud block."""
+    last = max("~", *os.listdir(copy), key=os.fsencode)
+    (copy / f"{last}armproxy_override.tf").write_text('terraform {\n  backend "local" {}\n}\n')
 
 
 def _carry_over(data: Path, copy: Path, real: Mapping[str, str]) -> None:
