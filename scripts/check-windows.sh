@@ -8,6 +8,8 @@ cache=$HOME/.cache/armproxy/windows
 python=$cache/python
 packages=$python/Lib/site-packages
 export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe='
+# Debian's Wine has no preloader, so a heap at a random address can take a page that Windows fixes.
+wine=(setarch --addr-no-randomize wine)
 mkdir -p "$cache"
 
 install_wine() {
@@ -20,8 +22,8 @@ install_wine() {
 make_prefix() {
   local dll=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
   [ -e "$cache/wine.installed" ] && return
-  wine wineboot --init >/dev/null 2>&1
-  wine winecfg -v win10 >/dev/null 2>&1
+  "${wine[@]}" wineboot --init >/dev/null 2>&1
+  "${wine[@]}" winecfg -v win10 >/dev/null 2>&1
   # Wheels that were built with Rust import this function, which Wine 8 lacks.
   if [ ! -e "$dll" ]; then
     printf 'EXPORTS\nProcessPrng = advapi32.SystemFunction036\n' >"$cache/forwarder.def"
@@ -78,7 +80,7 @@ run_tests() {
   # A process that outlived the tests would hold the pipe open.
   trap 'wineserver --kill || true' EXIT
   WINEPATH="Z:$python;Z:$python/Library/bin" PYTHONPYCACHEPREFIX="Z:$cache/bytecode" \
-    timeout 1200 wine "$python/python.exe" -m pytest -q -p no:cacheprovider --timeout 240 "$@"
+    timeout 1200 "${wine[@]}" "$python/python.exe" -m pytest -q -p no:cacheprovider --timeout 240 "$@"
 }
 
 # Python under Wine needs pipes for its standard streams.
