@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the code that differs by platform with a Windows Python under Wine.
+# Runs the tests with a Windows Python under Wine.
 # Needs Debian on x86-64, root, python3 and micromamba. Arguments replace pytest's own.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -44,12 +44,13 @@ with open("pyproject.toml", "rb") as file:
 for needed in map(Requirement, lines):
     if not needed.marker or needed.marker.evaluate(windows):
         print(f"{needed.name}{needed.specifier}")
-print(*"colorama hypothesis pytest pytest-aiohttp pytest-timeout pytest-xdist".split(), sep="\n")
+print(*"colorama hypothesis jsonschema markdown-it-py pyyaml".split(), sep="\n")
+print(*"pytest pytest-aiohttp pytest-timeout pytest-xdist".split(), sep="\n")
 PYTHON
 }
 
 install_python() {
-  cmp -s pyproject.toml "$cache/python.installed" && return
+  cmp -s <(cat pyproject.toml scripts/check-windows.sh) "$cache/python.installed" && return
   rm -rf "$python" "$cache/python.installed"
   # Python 3.12 crashes in WMI under Wine 8.
   micromamba create --quiet --yes --override-channels -c conda-forge --platform win-64 \
@@ -62,7 +63,7 @@ install_python() {
   # This gives the entry points. The code itself is read from the checkout.
   "${pip[@]}" --no-deps --upgrade .
   rm -r "$packages/armproxy" "$packages/armproxy_rules"
-  cp pyproject.toml "$cache/python.installed"
+  cat pyproject.toml scripts/check-windows.sh >"$cache/python.installed"
 }
 
 install_python &
@@ -72,15 +73,13 @@ make_prefix
 wait "$installing"
 printf 'Z:%s\n' "$PWD/proxy" "$PWD/rules" >"$packages/checkout.pth"
 
-# The other tests are of code that is the same everywhere, or drive curl, bash or Terraform.
-[ $# -gt 0 ] || set -- -n 2 --dist worksteal tests/cli/test_detach.py tests/cli/test_run.py \
-  tests/windows tests/audit/test_log.py tests/test_demo.py
+[ $# -gt 0 ] || set -- -n 2 --dist worksteal --ignore tests/clients
 
 run_tests() {
   # A process that outlived the tests would hold the pipe open.
   trap 'wineserver --kill || true' EXIT
   WINEPATH="Z:$python;Z:$python/Library/bin" PYTHONPYCACHEPREFIX="Z:$cache/bytecode" \
-    timeout 1200 "${wine[@]}" "$python/python.exe" -m pytest -q -p no:cacheprovider --timeout 240 "$@"
+    timeout 2400 "${wine[@]}" "$python/python.exe" -m pytest -q -p no:cacheprovider --timeout 240 "$@"
 }
 
 # Python under Wine needs pipes for its standard streams.

@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 from armproxy.testing import GROUP
+from tests.windows.marks import posix_only
 
 
+@posix_only("SIGTERM")
 def test_after_sigkill_under_load_every_answered_write_is_logged_and_the_log_goes_on(workspace):
     answered, enough = [], threading.Event()
 

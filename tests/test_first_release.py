@@ -1,6 +1,7 @@
 """What commit ed4ed62 offered and wrote still works. Its CA folders are tested with `tls`."""
 
 import json
+import os
 import pkgutil
 import tomllib
 from pathlib import Path
@@ -72,6 +73,6 @@ def test_its_settings_keep_their_values():
     rules = {rule.id: msgspec.to_builtins(rule.settings) for rule in loaded.rules}
     assert {table["id"] for table in old.pop("custom_rule")} <= rules.keys()
 
-    old |= {key: str(FOLDER / old[key]) for key in ("audit_log", "upstream_ca")}
+    old |= {key: os.path.join(FOLDER, old[key]) for key in ("audit_log", "upstream_ca")}
     assert old["rules"].pop("pim-advice") == {"enabled": "pim-advice" in rules}
     assert lost(old, msgspec.to_builtins(loaded.settings) | {"rules": rules}) == []

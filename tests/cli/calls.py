@@ -15,6 +15,7 @@ WIDGET = f"{GROUP}/providers/Contoso.Widgets/widgets/w"
 CORRELATION_ID = "cccccccc-0000-4000-8000-000000000001"
 DETACH = ("serve", "--detach", "--listen", "127.0.0.1:0", "--ca-dir", "ca")
 CURL = [sys.executable, str(Path(__file__).parents[1] / "windows/curl.py")] if WINDOWS else ["curl"]
+TRUE = [sys.executable, "-c", ""]
 APPLY_ENV = """
 import os, subprocess, sys
 env = [sys.executable, "-m", "armproxy", "env", "--shell", "github", "--ca-dir", sys.argv[1]]

@@ -15,8 +15,9 @@ from armproxy.reports.reading import read
 from armproxy.reports.summary import Summary
 from armproxy.simulator.services.storage_sync import StorageSync
 from armproxy.testing import GROUP
-from tests.cli.calls import CORRELATION_ID, WIDGET, curl, fail_writes_later, put_widget
+from tests.cli.calls import CORRELATION_ID, TRUE, WIDGET, curl, fail_writes_later, put_widget
 from tests.reports.logs import line
+from tests.windows.marks import posix_only
 
 MARKUP = (
     "100%0A::stop-commands::x\n::set-output name=a::b\r##vso[task.setvariable variable=a]b "
@@ -91,6 +92,7 @@ def test_on_azure_pipelines_the_summary_is_uploaded_and_azures_text_stays_text(w
     assert "WidgetBroke" in file.read_text()
 
 
+@posix_only("sh")
 def test_a_failed_command_makes_a_failed_operation_an_error(workspace, github):
     fail_writes_later(workspace.azure)
     result = workspace.proxied("sh", "-c", '"$@"; exit 7', "sh", *put_widget(), check=False)
@@ -100,12 +102,12 @@ def test_a_failed_command_makes_a_failed_operation_an_error(workspace, github):
 
 @pytest.mark.parametrize("env", [{"GITHUB_ACTIONS": ""}, {"ARMPROXY_CI_REPORT": "false"}])
 def test_nothing_is_written_outside_ci_or_when_it_is_switched_off(workspace, github, env):
-    assert not commands(workspace.proxied("true", env=env).output)
+    assert not commands(workspace.proxied(*TRUE, env=env).output)
     assert github.read_text() == "The command's own summary."
 
 
 def test_a_summary_that_cannot_be_written_does_not_fail_the_step(workspace, github):
-    result = workspace.proxied("true", env={"GITHUB_STEP_SUMMARY": "absent/summary.md"})
+    result = workspace.proxied(*TRUE, env={"GITHUB_STEP_SUMMARY": "absent/summary.md"})
     assert "The job summary could not be written: No such file" in result.stderr
 
 

@@ -19,6 +19,7 @@ from armproxy.tls import certificates
 from armproxy.tls.authority import for_one_run, from_folder
 from armproxy.tls.trust import TRUST_VARIABLES
 from tests.cli.calls import with_sidecar
+from tests.windows.marks import posix_only
 from tests.workspace import ARMPROXY
 
 NAMES = ["management.azure.com"]
@@ -37,6 +38,7 @@ def doctor(workspace, *flags, env=None):
     return "\n".join(entries)
 
 
+@posix_only("trust by variables alone")
 def test_a_sound_set_up_passes_and_nothing_is_written_or_sent_with_a_token(workspace):
     before = set(workspace.path.rglob("*"))
     said = doctor(workspace, env=LOGIN)
@@ -128,6 +130,7 @@ def test_the_credential_is_tried_against_arm(workspace, login, reply, expected):
     assert expected in doctor(workspace, "--credential", "environment", env=login)
 
 
+@posix_only("trust by variables alone")
 def test_it_tells_whether_this_shell_trusts_a_sidecar(workspace):
     with workspace.serve("--ca-key-dir", "key"):
         before = doctor(workspace, "--ca-dir", "ca")
@@ -164,6 +167,7 @@ def test_a_missing_damaged_or_foreign_ca_is_reported(tmp_path):
         assert "is not a CA that armproxy made" in findings(tmp_path)[0]
 
 
+@posix_only("file modes")
 def test_a_key_within_reach_of_others_is_reported(tmp_path):
     from_folder(tmp_path / "run", NAMES, keep_key=False)
     assert findings(tmp_path / "run") == []
@@ -186,6 +190,7 @@ def test_where_go_ignores_the_variables_a_lasting_ca_is_advised(platform):
         ("Cert 1: armproxy CA of another folder", False),
     ],
 )
+@posix_only("sh")
 def test_on_macos_the_keychain_is_asked(tmp_path, monkeypatch, entry, trusted):
     subject = from_folder(tmp_path, NAMES, keep_key=False).certificate.subject
     entry = entry.format(name=next(iter(subject)).value)

@@ -8,16 +8,18 @@ import pytest
 from armproxy.cli.daemon import listeners_file
 from armproxy.cli.daemon.listeners_file import Listening
 from tests.cli.calls import curl, with_sidecar
+from tests.windows.marks import posix_only
 
 PASSWORD = {"ARMPROXY_PASSWORD": "p@ss:w/rd '$x é"}
 ENCODED = "p%40ss%3Aw%2Frd%20%27%24x%20%C3%A9"
 
 
 def printed(workspace, *flags, env=None):
-    output = workspace.armproxy("env", "--ca-dir", "ca", "--shell", "dotenv", *flags, env=env)
+    output = workspace.armproxy("env", "--ca-dir", "ca", "--shell", "github", *flags, env=env)
     return dict(line.split("=", 1) for line in output.stdout.splitlines())
 
 
+@posix_only("SIGTERM")
 def test_a_client_gets_through_a_guarded_sidecar_and_no_file_holds_the_password(workspace):
     with workspace.serve(env=PASSWORD) as served:
         workspace.direct(*with_sidecar(curl()), env=PASSWORD)
@@ -74,6 +76,7 @@ def refusal(workspace):
     return result.stderr
 
 
+@posix_only("SIGTERM")
 def test_a_proxy_that_stopped_has_no_settings(workspace):
     with workspace.serve():
         pass

@@ -7,6 +7,8 @@ import pytest
 from armproxy import config
 from armproxy.errors import SettingsError
 from armproxy.testing import GROUP, Harness
+from tests.cli.calls import TRUE
+from tests.windows.marks import posix_only
 from tests.workspace import ARMPROXY
 
 DELETE = ["curl", "-sS", "-XDELETE", f"https://management.azure.com{GROUP}"]
@@ -94,27 +96,30 @@ def test_the_file_is_found_up_to_the_repositorys_root_and_no_further(load, tmp_p
     assert config.load().file is None
     (tmp_path / "repo/armproxy.toml").write_text('read_only = true\naudit_log = "a.jsonl"')
     found = config.load()
-    assert found.summary == "Mode: enforce. Guards: read-only. Settings: ../../armproxy.toml."
-    assert found.settings.audit_log == "../../a.jsonl"
+    root = Path("../..")
+    assert found.summary == f"Mode: enforce. Guards: read-only. Settings: {root / 'armproxy.toml'}."
+    assert found.settings.audit_log == str(root / "a.jsonl")
     (tmp_path / "repo/armproxy.toml").write_text('upstream_proxy = "http://127.0.0.1:1"')
     with pytest.raises(SettingsError, match="may not set upstream_proxy"):
         config.load()
 
 
+@posix_only("curl that reads the trust variables")
 def test_a_run_leads_with_what_is_in_force_and_a_wrong_pattern_stops_it(workspace):
     result = workspace.proxied(
         *DELETE, flags=["--protect", GROUP], env={"ARMPROXY_PROTECT": "*/a/b"}
     )
     first = f"armproxy: Mode: enforce. Guards: protect */a/b {GROUP}. Settings: no file.\n"
     assert (result.stderr.startswith(first), "ArmproxyProtected" in result.stdout) == (True, True)
-    wrong = workspace.proxied("true", flags=["--protect=prod"], check=False)
+    wrong = workspace.proxied(*TRUE, flags=["--protect=prod"], check=False)
     assert (wrong.returncode, "'prod' is neither" in wrong.stderr) == (2, True)
 
 
+@posix_only("curl that reads the trust variables")
 def test_a_run_inside_another_proxy_says_what_that_still_enforces(workspace):
     inner = [*ARMPROXY, "run", "--mode=observe", "--"]
     warning = "inside another armproxy, which still enforces read-only, repairs."
-    assert workspace.proxied(*inner, "true", flags=["--read-only"]).stderr.count(warning) == 1
+    assert workspace.proxied(*inner, *TRUE, flags=["--read-only"]).stderr.count(warning) == 1
     assert (
         "inside another" not in workspace.proxied(*inner, *DELETE, flags=["--mode=observe"]).stderr
     )

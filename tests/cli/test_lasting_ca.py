@@ -14,13 +14,15 @@ from armproxy.cli.trust_commands import RUNNER_VARIABLES, trust_commands
 from armproxy.config import load
 from armproxy.tls.authority import for_one_run
 from armproxy.tls.certificates import Identity
-from tests.cli.calls import curl
+from tests.cli.calls import TRUE, curl
+from tests.windows.marks import WINDOWS, posix_only
 
 LASTING = ["--ca-dir", "ca"]
 
 
+@posix_only("curl that reads the trust variables")
 def test_a_client_that_trusts_only_the_first_runs_ca_works_in_the_next(workspace):
-    assert "Made a new CA" in workspace.proxied("true", flags=LASTING).stderr
+    assert "Made a new CA" in workspace.proxied(*TRUE, flags=LASTING).stderr
     store = workspace.write("store.pem", (workspace.path / "ca" / "ca.pem").read_text())
     ignoring_the_variables = [*curl(), "--cacert", store]
 
@@ -30,11 +32,11 @@ def test_a_client_that_trusts_only_the_first_runs_ca_works_in_the_next(workspace
 
 
 def test_the_only_key_on_disk_is_private_and_cannot_sign_a_certificate(workspace):
-    workspace.proxied("true", flags=LASTING)
+    workspace.proxied(*TRUE, flags=LASTING)
     folder = workspace.path / "ca"
     [key_file] = [file for file in folder.iterdir() if b"PRIVATE KEY" in file.read_bytes()]
     assert key_file.read_bytes().count(b"BEGIN PRIVATE KEY") == 1
-    assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
+    assert WINDOWS or stat.S_IMODE(key_file.stat().st_mode) == 0o600
     server = Identity.from_pem(key_file.read_bytes()).certificate
     ca = x509.load_pem_x509_certificate((folder / "ca.pem").read_bytes())
     server.verify_directly_issued_by(ca)
@@ -44,18 +46,18 @@ def test_the_only_key_on_disk_is_private_and_cannot_sign_a_certificate(workspace
 
 
 def test_another_host_needs_a_new_ca_and_the_user_is_told(workspace):
-    workspace.proxied("true", flags=LASTING)
+    workspace.proxied(*TRUE, flags=LASTING)
     before = (workspace.path / "ca" / "ca.pem").read_bytes()
     workspace.write("named.toml", 'arm_hosts = ["arm.stack.example"]')
-    result = workspace.proxied("true", flags=[*LASTING, "--config", "named.toml"])
+    result = workspace.proxied(*TRUE, flags=[*LASTING, "--config", "named.toml"])
     assert "Made a new CA" in result.stderr
     assert (workspace.path / "ca" / "ca.pem").read_bytes() != before
 
 
 def test_a_damaged_ca_is_named_and_left_alone(workspace):
-    workspace.proxied("true", flags=LASTING)
+    workspace.proxied(*TRUE, flags=LASTING)
     file = workspace.write("ca/ca.pem", "half a certificate")
-    result = workspace.proxied("true", flags=LASTING, check=False)
+    result = workspace.proxied(*TRUE, flags=LASTING, check=False)
     assert result.returncode == 2
     assert "ca.pem is damaged" in result.stderr
     assert file.read_text() == "half a certificate"
@@ -64,7 +66,7 @@ def test_a_damaged_ca_is_named_and_left_alone(workspace):
 def test_run_never_replaces_the_ca_that_a_sidecar_has_published(workspace):
     with workspace.serve("--ca-key-dir", "key"):
         before = (workspace.path / "ca" / "ca.pem").read_bytes()
-        result = workspace.proxied("true", env={"ARMPROXY_CA_DIR": "ca"}, check=False)
+        result = workspace.proxied(*TRUE, env={"ARMPROXY_CA_DIR": "ca"}, check=False)
     assert result.returncode == 2
     assert "would cut off its clients" in result.stderr
     assert (workspace.path / "ca" / "ca.pem").read_bytes() == before

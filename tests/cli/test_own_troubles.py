@@ -1,6 +1,5 @@
 """What goes wrong on the proxy's own machine stalls no other call, and loses nothing unsaid."""
 
-import fcntl
 import json
 import signal
 import subprocess
@@ -10,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from armproxy import Response
+from armproxy import Response, files
 from tests.cli.calls import WIDGET, curl, put_widget
 from tests.cli.test_run import python
 from tests.rules.faults import NETWORK
+from tests.windows.marks import posix_only
 from tests.workspace import ARMPROXY
 
 LOG = "armproxy-audit.jsonl"
@@ -27,6 +27,7 @@ def until(condition):
 
 
 @pytest.mark.parametrize("flags", [(), ("--require-audit",)])
+@posix_only("SIGTERM")
 def test_a_log_that_is_deleted_is_begun_again_and_the_loss_is_told(workspace, flags):
     with workspace.serve(*flags) as served:
         (workspace.path / LOG).unlink()
@@ -38,7 +39,7 @@ def test_a_log_that_is_deleted_is_begun_again_and_the_loss_is_told(workspace, fl
 def test_while_the_log_is_locked_only_a_call_that_needs_a_record_waits(workspace):
     with workspace.serve() as served, ThreadPoolExecutor() as pool:
         with (workspace.path / LOG).open() as log:
-            fcntl.flock(log, fcntl.LOCK_EX)
+            files.lock(log.fileno())
             write = pool.submit(workspace.direct, *put_widget(), env=served.env)
             until(lambda: workspace.azure.writes)
             workspace.direct(*curl(), "--max-time", "20", env=served.env)
@@ -62,6 +63,7 @@ def test_calls_work_under_verbose_when_the_reader_of_stderr_has_gone(workspace):
     assert process.returncode == 0
 
 
+@posix_only("ulimit")
 def test_a_full_temporary_folder_is_named_and_the_command_does_not_run(workspace):
     (folder := workspace.path / "full").mkdir()
     no_room = 'ulimit -f 1; trap "" XFSZ; exec "$@"'
@@ -81,6 +83,7 @@ def test_with_log_format_json_every_line_is_json_and_a_call_names_its_exchange(w
 
 
 @pytest.mark.parametrize(("leaves", "sends"), [(True, 1), (False, 2)])
+@posix_only("signals")
 def test_a_proxy_that_was_paused_resends_only_for_a_client_that_stayed(workspace, leaves, sends):
     workspace.azure.resources.put(NETWORK, {})
     writes = []

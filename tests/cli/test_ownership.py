@@ -1,4 +1,6 @@
 import json
+import re
+import sys
 
 import pytest
 from click.testing import CliRunner
@@ -6,8 +8,10 @@ from click.testing import CliRunner
 from armproxy.cli import main
 from tests.rules.graph_application.support import ID, A, resource, state, web_owner
 from tests.rules.graph_application.test_states import SECRET, export, pulumi
+from tests.windows.marks import posix_only
 
 STATE = state(web_owner(A), resource("password", value="canary"))
+PYTHON = f'"{sys.executable}"'
 OWNER = {
     "address": "azuread_application_redirect_uris.x",
     "application": ID,
@@ -30,7 +34,12 @@ def ownership(*arguments):
 
 
 @pytest.mark.parametrize(
-    "source", [("--state", "my state"), ("--state", "-"), ("--state-command", "cat 'my state'")]
+    "source",
+    [
+        ("--state", "my state"),
+        ("--state", "-"),
+        ("--state-command", f"{PYTHON} -m json.tool 'my state'"),
+    ],
 )
 def test_it_prints_the_ownership_fields_and_a_version(source):
     assert json.loads(ownership(*source).stdout) == {"armproxy_ownership": 1, "resources": [OWNER]}
@@ -46,19 +55,19 @@ def test_several_sources_go_into_one_file_that_can_be_written_again(folder):
     ("arguments", "cause"),
     [
         ((), "no Terraform, OpenTofu or Pulumi project"),
-        (("--state", "absent"), "absent: No such file"),
-        (("--state", "."), "Is a directory"),
+        (("--state", "absent"), "absent: (No such file|File not found)"),
+        (("--state", "."), "Is a directory|Permission denied"),
         (("--state", "hidden"), "--show-secrets"),
         (("--state-command", "cat 'open"), "quote"),
-        (("--state-command", "false"), "exited with code 1"),
-        (("--state", "-", "--output", "absent/out"), "No such file"),
+        (("--state-command", f"{PYTHON} -c 1/0"), "exited with code 1"),
+        (("--state", "-", "--output", "absent/out"), "No such file|Path not found"),
         (("--state", "my state", "--output", "my state"), "not an ownership file"),
     ],
 )
 def test_bad_input_gets_its_cause_and_loses_nothing(folder, arguments, cause):
     result = ownership(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
-    assert cause in result.stderr
+    assert re.search(cause, result.stderr)
     assert (folder / "my state").read_text() == STATE
 
 
@@ -74,10 +83,12 @@ def test_a_command_with_an_open_quote_stops_the_proxy_from_starting():
     assert "quote that is not closed" in result.stderr
 
 
+@posix_only("`true`")
 def test_a_stack_that_was_never_applied_owns_nothing():
     assert json.loads(ownership("--state-command", "true state pull").stdout)["resources"] == []
 
 
+@posix_only("`true`")
 def test_any_other_command_that_prints_nothing_is_an_error():
     result = ownership("--state-command", "true")
     assert result.exit_code != 0

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from armproxy.cli import main
 from armproxy.testing import GROUP
 from tests.reports.logs import line
+from tests.windows.marks import WINDOWS, posix_only
 
 LOG = Path("armproxy-audit.jsonl")
 
@@ -28,6 +29,7 @@ def calls(*arguments, **options):
     return json.loads(report("--format", "JSON", *arguments, **options).stdout)["totals"]["calls"]
 
 
+@posix_only("curl that reads the trust variables")
 def test_it_reads_what_run_has_just_written(workspace):
     LOG.unlink()
     workspace.proxied("curl", "-sS", "-XDELETE", f"https://management.azure.com{GROUP}")
@@ -75,7 +77,7 @@ def test_a_torn_line_is_mentioned_beside_a_report_that_goes_to_a_file():
     ("arguments", "message"),
     [
         (["none.jsonl"], "none.jsonl: No such file"),
-        (["."], ".: Is a directory"),
+        (["."], ".: Permission denied" if WINDOWS else ".: Is a directory"),
         (["notes.txt"], "No line is an audit record. Line 1 of notes.txt"),
         (["wide.jsonl"], "wide.jsonl: it is not UTF-8"),
         (["-o", f"./{LOG}"], "would overwrite the log"),

@@ -14,11 +14,11 @@ from armproxy import Response
 from armproxy.simulator import CLIENT_ID, TENANT, token_for
 from armproxy.testing import GROUP
 from armproxy.tls.trust import TRUST_VARIABLES
+from tests.cli.calls import TRUE
 from tests.windows.marks import WINDOWS, posix_only
 from tests.workspace import ARMPROXY
 
 THING = f"{GROUP}/providers/A.B/things/t"
-TRUE = [sys.executable, "-c", ""]
 PRELUDE = f"""
 import json, os, signal, sys, time, urllib.error, urllib.request
 def call(method, body=None, query="", headers=None, token="opaque-canary-token"):

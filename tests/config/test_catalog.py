@@ -8,6 +8,7 @@ from armproxy import config
 from armproxy.config.catalog import ENTRY_POINT_GROUP, Catalog
 from armproxy.errors import SettingsError
 from armproxy.testing import GROUP
+from tests.windows.marks import posix_only
 
 RULE = '''
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ def plant_package(folder, module, source):
 
 
 def mine(settings="", source=RULE, named=None):
-    Path("mine.py").write_text(source)
+    Path("mine.py").write_bytes(source.encode())
     Path("armproxy.toml").write_text(settings)
     rules = config.load(named, {"rule_files": ("mine.py", "./mine.py")}).rules
     return next((rule for rule in rules if rule.id == "mine"), None)
@@ -125,6 +126,7 @@ def test_a_rule_file_runs_as_written_whatever_bytecode_lies_beside_it():
     assert mine(source="\ufeff" + RULE.replace("\n", "\r\n"))
 
 
+@posix_only("curl that reads the trust variables")
 def test_a_rule_file_acts_on_real_traffic(workspace):
     workspace.write("mine.py", RULE)
     url = f"https://management.azure.com{GROUP}?api-version=2022-09-01"

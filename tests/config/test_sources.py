@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from armproxy import config
 from armproxy.cli import options
 from armproxy.errors import SettingsError
+from tests.windows.marks import posix_only
 
 FILE = Path("armproxy.toml")
 CUSTOM = '[[custom_rule]]\nid = "{}"\nmatch = {{}}\nset = {{ "/a" = "{}" }}\n'
@@ -98,6 +99,7 @@ def test_a_found_file_cannot_run_a_rule_file():
     assert not Path("ran").exists()
 
 
+@posix_only("links for an ordinary user")
 def test_a_found_file_cannot_send_its_own_text_through_a_link_out_of_the_folder(tmp_path):
     Path("armproxy-audit.jsonl").symlink_to(tmp_path.parent / "profile")
     assert "may not set audit_log" in error_of(CUSTOM.format("a", "b"))

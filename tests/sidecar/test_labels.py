@@ -4,8 +4,10 @@ import pytest
 
 from tests.cli.calls import fail_writes_later, put_widget
 from tests.sidecar.conftest import WIDGETS
+from tests.windows.marks import posix_only
 
 
+@posix_only("bash")
 def test_each_record_of_a_job_has_its_label_and_report_picks_them_out(workspace):
     workspace.write("armproxy.toml", "")
     fail_writes_later(workspace.azure)

@@ -7,11 +7,13 @@ from armproxy.simulator.services.busy_parents import BusyParents
 from armproxy.simulator.services.replication import Replication
 from armproxy.testing import GROUP
 from tests.sidecar.conftest import WIDGETS, until
+from tests.windows.marks import WINDOWS, posix_only
 
 NETWORK = f"{GROUP}/providers/Microsoft.Network/virtualNetworks/net"
 READ_ONLY = "read_only = true\n"
 
 
+@posix_only("signals")
 def test_sighup_puts_new_settings_in_force_and_records_their_hash(start, workspace):
     sidecar = start()
     assert sidecar.call("PUT", f"{WIDGETS}/a") == 201
@@ -110,7 +112,7 @@ def test_only_the_owner_of_the_folder_can_reload(start, workspace):
     assert sidecar.page("/reload", "POST")[0] == 403
     assert sidecar.call("PUT", f"{WIDGETS}/a") == 403
     token = workspace.path / "ca" / "control-token"
-    assert token.stat().st_mode & 0o077 == 0
+    assert WINDOWS or token.stat().st_mode & 0o077 == 0
     token.write_text("stale")
     assert "Only the owner" in sidecar.command("reload", check=False).stderr
     assert "Only the owner" in sidecar.command("status").stdout

@@ -8,6 +8,7 @@ from armproxy.app import certificate_names
 from armproxy.config import Settings
 from armproxy.errors import SettingsError
 from armproxy.tls import authority, certificates, trust
+from tests.windows.marks import posix_only
 
 NAMES = certificate_names(Settings())
 
@@ -37,6 +38,7 @@ def test_even_its_own_key_cannot_vouch_for_another_host(name):
         )
 
 
+@posix_only("file modes")
 def test_a_kept_ca_is_private_and_comes_back(tmp_path):
     first = authority.from_folder(tmp_path, NAMES, keep_key=True)
     again = authority.from_folder(tmp_path, NAMES, keep_key=True)

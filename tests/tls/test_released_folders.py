@@ -12,6 +12,7 @@ from armproxy.config import Settings
 from armproxy.protocol.clouds import CLOUDS, OPTIONAL_HOSTS, Hosts
 from armproxy.tls import authority
 from tests.tls.test_authority import NAMES, handshake
+from tests.windows.marks import posix_only
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "ed4ed62"
 BLEU = CLOUDS["bleu"].arm
@@ -77,6 +78,7 @@ def test_doctor_accepts_it_unless_the_cloud_is_one_that_it_lacks(tmp_path, kind)
 
 
 @KINDS
+@posix_only("sh")
 def test_behind_it_the_public_cloud_is_decrypted_and_bleu_is_still_tunnelled(workspace, kind):
     _, trusted = restore(kind, workspace.path)
     held = workspace.write("held.pem", trusted.decode())

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import pytest
-import uvloop
 
 from armproxy.app import Proxy, certificate_names
 from armproxy.config import Configuration, Settings
@@ -19,6 +18,7 @@ from armproxy.protocol.clouds import Hosts
 from armproxy.tls import certificates
 from armproxy.tls.authority import for_one_run
 from armproxy.transport.access import Access
+from tests.windows.marks import WINDOWS
 
 ARM = "management.azure.com"
 WIDGET = "/subscriptions/s/resourceGroups/g/providers/Contoso.Widgets/widgets/w"
@@ -28,6 +28,10 @@ LIMIT = 2**21
 
 def pytest_asyncio_loop_factories(config, item):
     """Windows has no uvloop, so the transport must work on both loops."""
+    if WINDOWS:
+        return {"asyncio": asyncio.new_event_loop}
+    import uvloop
+
     return {"uvloop": uvloop.new_event_loop, "asyncio": asyncio.new_event_loop}
 
 

@@ -15,6 +15,7 @@ from armproxy.transport.access import Access
 from armproxy.transport.dialer import Dialer, ForbiddenTargetError, UpstreamProxy
 from armproxy_rules.identity_echo import IdentityEcho
 from tests.transport.conftest import ARM, OK, WIDGET, request, until
+from tests.windows.marks import posix_only
 
 
 class NoWidgets(Rule):
@@ -270,6 +271,7 @@ async def test_a_client_that_rejects_the_ca_is_reported(rig):
     assert "rejected the proxy's CA" in (await rig.stop()).findings[0].text
 
 
+@posix_only("uvloop")
 async def test_a_burst_of_connections_is_accepted_together(rig):
     with ExitStack() as stack:
         for _ in range(8):
@@ -277,6 +279,14 @@ async def test_a_burst_of_connections_is_accepted_together(rig):
         while not len(rig.proxy.connections):  # noqa: ASYNC110
             await asyncio.sleep(0)
         assert len(rig.proxy.connections) == 8
+
+
+async def test_connections_that_arrive_as_it_stops_are_no_internal_error(rig):
+    with ExitStack() as stack:
+        for _ in range(40):
+            stack.enter_context(socket.create_connection(("127.0.0.1", rig.port)))
+        await rig.stop()
+    assert not [line for line in rig.said if "internal error" in line]
 
 
 async def test_a_refused_request_is_not_blamed_on_the_ca(rig):

@@ -11,4 +11,4 @@ if __name__ == "__main__":
     headers = dict([given.header.split(": ")])
     body = given.json and given.json.encode()
     request = urllib.request.Request(given.url, body, headers, method=given.request)
-    print(urllib.request.urlopen(request).read().decode())
+    print(urllib.request.urlopen(request).read().decode(), end="")

@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 from tests.rules.graph_application.support import Scenario
+from tests.windows.marks import WINDOWS
 
 
 @pytest.fixture
@@ -14,6 +15,8 @@ def scenario(tmp_path):
 @pytest.fixture
 def install(tmp_path, monkeypatch):
     """Puts a script on PATH, which has no real tool."""
+    if WINDOWS:
+        pytest.skip("Windows has no sh.")
     (tmp_path / "bin").mkdir()
     for name in ("sh", "cat", "env", "sleep"):
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))

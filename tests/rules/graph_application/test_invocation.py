@@ -8,8 +8,13 @@ import pytest
 from armproxy.stacks.invocation import invocation_of
 from armproxy.stacks.local_state import local_state_of
 from tests.rules.graph_application.support import A, state, web, web_owner
+from tests.windows.marks import WINDOWS
 
 STATE = shlex.quote(state(web_owner(A)))
+
+
+def as_python_has(environment):
+    return {name.upper() if WINDOWS else name: value for name, value in environment.items()}
 
 
 @pytest.mark.parametrize(
@@ -28,7 +33,7 @@ STATE = shlex.quote(state(web_owner(A)))
     ],
 )
 def test_the_state_and_the_plan_are_those_that_the_tool_takes(line, environment, expected):
-    invocation = invocation_of(line.split(), environment)
+    invocation = invocation_of(line.split(), as_python_has(environment))
     assert (invocation.state, invocation.plan) == expected
 
 
@@ -37,7 +42,7 @@ def test_variables_keep_their_order_and_their_quoted_text():
         "TF_CLI_ARGS": r"""-var 'a=\ "x"' -var=b="\$ \""\ y""",
         "TF_CLI_ARGS_apply": "-var-file f",
     }
-    invocation = invocation_of(["apply", "-var", "c=1"], environment)
+    invocation = invocation_of(["apply", "-var", "c=1"], as_python_has(environment))
     assert invocation.inherited_variables == ["-var-file=f", r'-var=a=\ "x"', '-var=b=$ " y']
     assert invocation.variables == ["-var=c=1"]
 

@@ -16,6 +16,7 @@ from armproxy_rules.graph_application import GraphApplication
 from armproxy_rules.graph_application.settings import Settings
 from tests.rules.graph_application.support import ID, URL, A, state, web, web_owner, whole
 from tests.rules.graph_application.test_states import export, pulumi
+from tests.windows.marks import posix_only
 
 STATE = shlex.quote(state(web_owner(A)))
 
@@ -135,6 +136,7 @@ urllib.request.urlopen(urllib.request.Request(sys.argv[1], body, headers, method
 @pytest.mark.parametrize(
     "flags", ["--stack org/prod", "--stack=org/prod", "-s org/prod", "-ys org/prod", "-sorg/prod"]
 )
+@posix_only("sh")
 def test_run_exports_the_stack_of_the_pulumi_that_sent_the_patch(workspace, flags):
     """A copy of sh plays Pulumi, so `pulumi up` and `pulumi stack` run the scripts so named."""
     application = workspace.azure.service(GraphApplications).create({"id": ID} | web(A))
