@@ -82,10 +82,11 @@ def _write(line: str) -> None:
     """Past Python's buffer where it can, since a line that stays there fails the exit."""
     stream: TextIO = sys.stderr
     with suppress(OSError, ValueError, AttributeError):
-        if sys.stderr is not sys.__stderr__ or sys.platform == "win32":
+        # A Windows console takes no bytes in the stream's encoding.
+        if sys.stderr is not sys.__stderr__ or (sys.platform == "win32" and stream.isatty()):
             print(line, file=stream, flush=True)
             return
-        data = f"{line}\n".encode(stream.encoding, "backslashreplace")
+        data = f"{line}\n".replace("\n", os.linesep).encode(stream.encoding, "backslashreplace")
         while data:
             data = data[os.write(stream.fileno(), data) :]
 
