@@ -21,8 +21,8 @@ from typing import Any
 
 import orjson
 
-TARGET_PARSINGS = 4
-"""As a multiple of the time that only parsing the log takes."""
+TARGET_PARSINGS = 3.2
+"""As a multiple of the time that only parsing the log takes. It is 6 s where that is 1.9 s."""
 TARGET_MB = 50
 _CALLS_IN_A_RUN = 2000
 _TYPES = (
