@@ -63,7 +63,9 @@ def test_terraform_applies_a_network_and_its_subnets_through_every_fault(strange
 @pytest.mark.parametrize(
     ("tool", "file", "backend"),
     [
-        ("terraform", "überall_override.tf", 'backend "local" { path = "REAL" }'),
+        ("terraform", "override.tf", 'backend "local" { path = "REAL" }'),
+        # Only the default workspace's state is at `path`.
+        ("terraform", "überall_override.tf", 'backend "local" { workspace_dir = "STACK" }'),
         ("terraform", "override.tf", 'cloud { organization = "contoso" }'),
         ("tofu", "override.tofu", 'backend "azurerm" { storage_account_name = "real" }'),
     ],
@@ -78,7 +80,9 @@ def test_the_users_state_and_credentials_stay_out_of_it(stranger, tool, file, ba
     module += 'output "place" { value = terraform.workspace }'
     stranger.write("stack/main.tf", AZURERM + module)
     stranger.init("stack", tool=tool)
-    stranger.write(f"stack/{file}", f"terraform {{\n{backend.replace('REAL', str(real))}\n}}")
+    (stranger.path / "stack/prod").mkdir()
+    backend = backend.replace("STACK", str(stranger.path / "stack")).replace("REAL", str(real))
+    stranger.write(f"stack/{file}", f"terraform {{\n{backend}\n}}")
     stranger.write("stack/terraform.tfstate", "not even JSON")
     stranger.write("stack/.terraform/environment", "prod")
     before = files(stranger.path / "stack")
