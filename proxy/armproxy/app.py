@@ -317,7 +317,8 @@ class Proxy:
         if error is None or isinstance(error, OSError):
             return
         frames = traceback.extract_tb(error.__traceback__)[-1:]
-        if frames and frames[0].name == "_attach":
+        where = [(Path(frame.filename).name, frame.name) for frame in frames]
+        if isinstance(error, AssertionError) and where == [("base_events.py", "_attach")]:
             return  # asyncio asserts there when it accepts a connection as the listener closes.
         place = "".join(f" at {Path(frame.filename).name}:{frame.lineno}" for frame in frames)
         self._say(f"internal error: {type(error).__name__}{place}. Please report it.", "error")

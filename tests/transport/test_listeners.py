@@ -289,6 +289,15 @@ async def test_connections_that_arrive_as_it_stops_are_no_internal_error(rig):
     assert not [line for line in rig.said if "internal error" in line]
 
 
+async def test_any_other_failed_assertion_is_an_internal_error(rig):
+    def _attach():
+        raise AssertionError
+
+    asyncio.get_running_loop().call_soon(_attach)
+    await until(lambda: any("internal error: AssertionError" in line for line in rig.said))
+    rig.said.clear()
+
+
 async def test_a_refused_request_is_not_blamed_on_the_ca(rig):
     assert (await rig.call(request(host="other.test"))).status == 400
     [finding] = (await rig.stop()).findings
