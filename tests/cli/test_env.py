@@ -8,14 +8,15 @@ import pytest
 from armproxy.cli.daemon import listeners_file
 from armproxy.cli.daemon.listeners_file import Listening
 from tests.cli.calls import curl, with_sidecar
-from tests.windows.marks import posix_only
+from tests.windows.marks import WINDOWS, posix_only
 
 PASSWORD = {"ARMPROXY_PASSWORD": "p@ss:w/rd '$x é"}
 ENCODED = "p%40ss%3Aw%2Frd%20%27%24x%20%C3%A9"
 
 
 def printed(workspace, *flags, env=None):
-    output = workspace.armproxy("env", "--ca-dir", "ca", "--shell", "github", *flags, env=env)
+    shell = "github" if WINDOWS else "dotenv"  # dotenv quotes a path with backslashes.
+    output = workspace.armproxy("env", "--ca-dir", "ca", "--shell", shell, *flags, env=env)
     return dict(line.split("=", 1) for line in output.stdout.splitlines())
 
 

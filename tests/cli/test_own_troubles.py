@@ -36,10 +36,19 @@ def test_a_log_that_is_deleted_is_begun_again_and_the_loss_is_told(workspace, fl
     assert "was deleted with its records" in served.errors
 
 
+def takes_lock(file):
+    """The proxy may still be writing its start record."""
+    try:
+        files.lock(file.fileno())
+    except BlockingIOError:
+        return False
+    return True
+
+
 def test_while_the_log_is_locked_only_a_call_that_needs_a_record_waits(workspace):
     with workspace.serve() as served, ThreadPoolExecutor() as pool:
         with (workspace.path / LOG).open() as log:
-            files.lock(log.fileno())
+            until(lambda: takes_lock(log))
             write = pool.submit(workspace.direct, *put_widget(), env=served.env)
             until(lambda: workspace.azure.writes)
             workspace.direct(*curl(), "--max-time", "20", env=served.env)

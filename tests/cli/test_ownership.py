@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 
 import pytest
@@ -8,7 +7,7 @@ from click.testing import CliRunner
 from armproxy.cli import main
 from tests.rules.graph_application.support import ID, A, resource, state, web_owner
 from tests.rules.graph_application.test_states import SECRET, export, pulumi
-from tests.windows.marks import posix_only
+from tests.windows.marks import WINDOWS, posix_only
 
 STATE = state(web_owner(A), resource("password", value="canary"))
 PYTHON = f'"{sys.executable}"'
@@ -55,19 +54,22 @@ def test_several_sources_go_into_one_file_that_can_be_written_again(folder):
     ("arguments", "cause"),
     [
         ((), "no Terraform, OpenTofu or Pulumi project"),
-        (("--state", "absent"), "absent: (No such file|File not found)"),
-        (("--state", "."), "Is a directory|Permission denied"),
+        (("--state", "absent"), "absent: File not found" if WINDOWS else "absent: No such file"),
+        (("--state", "."), "Permission denied" if WINDOWS else "Is a directory"),
         (("--state", "hidden"), "--show-secrets"),
         (("--state-command", "cat 'open"), "quote"),
         (("--state-command", f"{PYTHON} -c 1/0"), "exited with code 1"),
-        (("--state", "-", "--output", "absent/out"), "No such file|Path not found"),
+        (
+            ("--state", "-", "--output", "absent/out"),
+            "Path not found" if WINDOWS else "No such file",
+        ),
         (("--state", "my state", "--output", "my state"), "not an ownership file"),
     ],
 )
 def test_bad_input_gets_its_cause_and_loses_nothing(folder, arguments, cause):
     result = ownership(*arguments)
     assert (result.exit_code, result.stdout) == (2, "")
-    assert re.search(cause, result.stderr)
+    assert cause in result.stderr
     assert (folder / "my state").read_text() == STATE
 
 
