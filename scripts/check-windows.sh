@@ -40,17 +40,17 @@ from pip._vendor.packaging.requirements import Requirement
 
 windows = dict(sys_platform="win32", platform_system="Windows", platform_machine="AMD64")
 with open("pyproject.toml", "rb") as file:
-    lines = tomllib.load(file)["project"]["dependencies"]
+    project = tomllib.load(file)["project"]
+lines = [*project["dependencies"], *project["optional-dependencies"]["dev"], "colorama"]
+unused = {"import-linter", "mypy", "ruff", "selenium", "types-psutil"}
 for needed in map(Requirement, lines):
-    if not needed.marker or needed.marker.evaluate(windows):
+    if needed.name not in unused and (not needed.marker or needed.marker.evaluate(windows)):
         print(f"{needed.name}{needed.specifier}")
-print(*"colorama hypothesis jsonschema markdown-it-py pyyaml".split(), sep="\n")
-print(*"pytest pytest-aiohttp pytest-timeout pytest-xdist".split(), sep="\n")
 PYTHON
 }
 
 install_python() {
-  cmp -s <(cat pyproject.toml scripts/check-windows.sh) "$cache/python.installed" && return
+  cmp -s pyproject.toml "$cache/python.installed" && return
   rm -rf "$python" "$cache/python.installed"
   # Python 3.12 crashes in WMI under Wine 8.
   micromamba create --quiet --yes --override-channels -c conda-forge --platform win-64 \
@@ -63,7 +63,7 @@ install_python() {
   # This gives the entry points. The code itself is read from the checkout.
   "${pip[@]}" --no-deps --upgrade .
   rm -r "$packages/armproxy" "$packages/armproxy_rules"
-  cat pyproject.toml scripts/check-windows.sh >"$cache/python.installed"
+  cp pyproject.toml "$cache/python.installed"
 }
 
 install_python &
