@@ -1,28 +1,37 @@
-"""Time and peak memory of `armproxy report` on a million records.
+"""Time and peak memory of `armproxy report` on a million records, beside the first release.
 
-    python -m benchmarks.report [--records N]
+    python -m benchmarks.report [--records N] [--rounds N]
 
-It exits with 1 if a format misses the target. It needs Linux or macOS, and 550 MB of disk.
+It exits with 1 if a format misses the target. It needs Linux or macOS, git, and 550 MB of disk.
 """
 
 import argparse
+import compileall
 import itertools
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import orjson
 
-TARGET_PARSINGS = 3.2
-"""As a multiple of the time that only parsing the log takes. It is 6 s where that is 1.9 s."""
+from benchmarks.figures import ratios, show
+
+FIRST_RELEASE = "ed4ed62"
+_YARDSTICK = f"HTML of {FIRST_RELEASE}"
+"""No format may take longer than this, which took 6 s on the machine where the target was set."""
+_PARSING = "only parsing"
+_FORMATS = ("html", "text", "markdown", "json")
 TARGET_MB = 50
 _CALLS_IN_A_RUN = 2000
 _TYPES = (
@@ -89,10 +98,11 @@ def lines() -> Iterator[bytes]:
             yield orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
 
 
-def measure(*arguments: str | Path) -> tuple[float, float]:
+def measure(*arguments: str | Path, source: Path | None = None) -> tuple[float, float]:
     """Seconds and peak megabytes of one Python process, from its start to its exit."""
+    environment = os.environ | ({"PYTHONPATH": str(source)} if source else {})
     started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments])
+    process = subprocess.Popen([sys.executable, *arguments], env=environment)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -101,30 +111,55 @@ def measure(*arguments: str | Path) -> tuple[float, float]:
     return time.perf_counter() - started, usage.ru_maxrss * unit / 1e6
 
 
+def _first_release(folder: Path) -> Path:
+    archive = folder / "release.zip"
+    command = ["git", "archive", "-o", str(archive), f"{FIRST_RELEASE}:proxy"]
+    if subprocess.run(command, cwd=Path(__file__).parents[1]).returncode:
+        sys.exit(f"This part needs a clone whose history has the commit {FIRST_RELEASE}.")
+    shutil.unpack_archive(archive, folder / "release")
+    compileall.compile_dir(folder / "release", quiet=1)
+    return folder / "release"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
-    records = parser.parse_args().records
-    missed = False
+    parser.add_argument("--rounds", type=int, default=7)
+    asked = parser.parse_args()
+    taken: dict[str, list[tuple[float, float]]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
+        release = _first_release(Path(folder))
         log, output = Path(folder, "audit.jsonl"), Path(folder, "report")
         with log.open("wb") as stream:
-            stream.writelines(itertools.islice(lines(), records))
-        print(f"{records:,} records, {log.stat().st_size / 1e6:.0f} MB.", end=" ")
-        print(f"Target for a million: {TARGET_PARSINGS} x parsing and {TARGET_MB} MB.")
-        floor, _ = measure("-c", _ONLY_PARSE, log)
-        print(f"{'only parsing':<13}{floor:6.1f} s")
-        for form in ("text", "markdown", "html", "json"):
-            seconds, mb = measure("-m", "armproxy", "report", "--format", form, "-o", output, log)
-            met = seconds < TARGET_PARSINGS * floor and mb < TARGET_MB
-            missed |= not met
-            figures = f"{seconds:6.1f} s {mb:5.0f} MB {seconds / floor:5.1f} x parsing"
-            print(f"{form:<13}{figures}  {'met' if met else 'MISSED'}")
+            stream.writelines(itertools.islice(lines(), asked.records))
+        print(f"{asked.records:,} records, {log.stat().st_size / 1e6:.0f} MB.", flush=True)
+        report = ("-m", "armproxy", "report", log, "-o", output, "--format")
+        for _ in range(asked.rounds):
+            taken[_PARSING].append(measure("-c", _ONLY_PARSE, log))
+            taken[_YARDSTICK].append(measure(*report, "html", source=release))
+            for form in _FORMATS:
+                taken[form].append(measure(*report, form))
         totals = orjson.loads(output.read_bytes())["totals"]
-    if (totals["records"], totals["skipped_lines"]) != (records, 0):
+    if (totals["records"], totals["skipped_lines"]) != (asked.records, 0):
         sys.exit("The report did not read every record.")
-    if missed:
+    if not _show(taken):
         sys.exit("The target was missed.")
+
+
+def _show(taken: dict[str, list[tuple[float, float]]]) -> bool:
+    """Whether every format met both targets."""
+    seconds = {name: [time for time, _ in rounds] for name, rounds in taken.items()}
+    is_met = True
+    for name, rounds in taken.items():
+        show(f"{name}: seconds", seconds[name])
+        show(f"{name}: times as long as only parsing", ratios(seconds[name], seconds[_PARSING]))
+        peaks = [mb for _, mb in rounds]
+        show(f"{name}: peak MB", peaks, at_most=TARGET_MB if name in _FORMATS else None)
+        if name in _FORMATS:
+            against = ratios(seconds[name], seconds[_YARDSTICK])
+            show(f"{name}: times as long as {_YARDSTICK}", against, at_most=1)
+            is_met &= median(against) <= 1 and median(peaks) <= TARGET_MB
+    return is_met
 
 
 if __name__ == "__main__":

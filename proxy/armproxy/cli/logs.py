@@ -1,6 +1,7 @@
 """The audit logs that a command reads."""
 
 import gzip
+import io
 import math
 import os
 import zlib
@@ -16,6 +17,8 @@ from armproxy.config import Settings
 from armproxy.errors import SettingsError
 from armproxy.reports import reading
 from armproxy.reports.wording import counted
+
+_TAIL_SHARE = 32
 
 logs_argument = click.argument(
     "logs", metavar="[LOG]...", nargs=-1, envvar="ARMPROXY_AUDIT_LOG", type=click.Path()
@@ -41,7 +44,7 @@ def _begins_at(log: str) -> float:
 def opened_log(log: str) -> Iterator[tuple[str, IO[bytes]]]:
     """Its name for the user, and its lines. Raises SettingsError."""
     try:
-        opener: Any = gzip.open if log.lower().endswith(".gz") else click.open_file
+        opener: Any = gzip.open if _is_packed(log) else click.open_file
         with opener(log, "rb") as stream:
             yield "standard input" if log == "-" else log, stream
     except (gzip.BadGzipFile, EOFError, zlib.error):
@@ -50,6 +53,22 @@ def opened_log(log: str) -> Iterator[tuple[str, IO[bytes]]]:
         raise SettingsError(f"{log}: {error.strerror}.") from None
     except reading.NotALogError as error:
         raise SettingsError(f"{log}: {error}") from None
+
+
+@contextmanager
+def tail_of(log: str) -> Iterator[IO[bytes]]:
+    """The end of a plain file. A pipe or a gzip file gives nothing, since it cannot skip ahead."""
+    if log == "-" or _is_packed(log) or not os.path.isfile(log):
+        yield io.BytesIO()
+        return
+    with opened_log(log) as (_, stream):
+        size = os.fstat(stream.fileno()).st_size
+        stream.seek(size - size // _TAIL_SHARE)
+        yield stream
+
+
+def _is_packed(log: str) -> bool:
+    return log.lower().endswith(".gz")
 
 
 def records_in(logs: Sequence[str]) -> Iterator[AnyRecord]:

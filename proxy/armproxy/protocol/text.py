@@ -10,6 +10,8 @@ _UNPRINTABLE = re.compile(
 
 def one_line(text: str) -> str:
     """`text` with nothing that a terminal or a CI runner would take for a command."""
+    if text.isprintable() and "##" not in text:  # Far quicker, and true of nearly all text.
+        return text
     return _UNPRINTABLE.sub(" ", text).replace("##vso[", "## vso[").replace("##[", "## [")
 
 

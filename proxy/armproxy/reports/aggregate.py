@@ -1,16 +1,15 @@
 """Turns the records of one or more logs into a report, in bounded memory."""
 
 from collections import OrderedDict
-from collections.abc import Iterable
+from contextlib import suppress
 from typing import IO
 
 from armproxy.audit import records
-from armproxy.audit.records import CallRecord
 from armproxy.reports import account, entries, model, reading
 from armproxy.reports.bounded import Latest
 from armproxy.reports.filters import LAST_RUN, Filters
 from armproxy.reports.joiner import Joiner
-from armproxy.reports.reading import SMALL_LINE_BYTES
+from armproxy.reports.reading import SMALL_LINE_BYTES, Batch
 from armproxy.reports.tally import Tally
 
 DEFAULT_LIMIT = 200
@@ -37,12 +36,21 @@ class Aggregate:
     def _begin(self, filters: Filters) -> None:
         self._filters = filters
         self._tally = Tally(filters, self._limit, self._rows)
-        self._joiner = Joiner(self._tally.count)
+        self._joiner = Joiner()
         self._runs: dict[str, model.Run] = {}
         self._runs_left_out = 0
         self._rule_errors = Latest[records.RuleError](self._limit)
         self._orphans = Latest[records.Address](self._limit)
         self._addresses: OrderedDict[str, str] = OrderedDict()
+
+    def preview(self, tail: IO[bytes]) -> None:
+        """Look at the end of the last log first, so that `read` need not keep what it outdates."""
+        if self._follows_last:  # The end alone does not show which run began last.
+            return
+        trial = Aggregate(self._asked, limit=1, rows=min(self._rows, 1))
+        with suppress(reading.NotALogError):
+            trial.read("", tail)
+        self._tally.expect(trial._tally)
 
     def read(self, name: str, stream: IO[bytes]) -> None:
         """Raises NotALogError."""
@@ -53,38 +61,45 @@ class Aggregate:
                 self._skipped.append(model.Skipped(name, line, fault))
 
         self.logs.append(name)
-        self.add_all(reading.read(stream, skip))
+        for batch in reading.batches(stream, skip):
+            self.add_all(batch)
 
-    def add_all(self, sized: Iterable[tuple[records.AnyRecord, int]]) -> None:
-        """Each comes with the size of its line. A large record is cut down in place."""
-        follows_last = self._follows_last
-        for record, size in sized:
-            self._records += 1
-            if size > SMALL_LINE_BYTES:
-                reading.cut_down(record)
-            if follows_last and record.run not in self._begun and self._asked.has_label(record):
-                self._begin_run(record)
-            if isinstance(record, CallRecord):
-                self._joiner.add(record, size)
-            elif not isinstance(record, records.Usage | records.Reload):
-                self._note(record)
+    def add_all(self, batch: Batch) -> None:
+        """A large record is cut down in place."""
+        self._records += len(batch.records)
+        if max(batch.sizes, default=0) > SMALL_LINE_BYTES:
+            for record, size in zip(*batch, strict=True):
+                if size > SMALL_LINE_BYTES:
+                    reading.cut_down(record)
+        first = self._follow_last_run(batch.records) if self._follows_last else 0
+        sized = zip(batch.records[first:], batch.sizes[first:], strict=True)
+        for record in self._joiner.join(sized):
+            self._note(record)
+        self._tally.count(self._joiner.take_finished())
 
-    def _note(
-        self, record: records.Address | records.RuleError | records.Start | records.Stop
-    ) -> None:
+    def _note(self, record: records.AnyRecord) -> None:
         if isinstance(record, records.Address):
             self._note_address(record)
-        elif not isinstance(record, records.RuleError):
+        elif isinstance(record, records.Start | records.Stop):
             self._note_run(record)
-        elif self._filters.covers_rule_error(record):
-            self._rule_errors.add(record.time.timestamp(), record)
+            if isinstance(record, records.Stop):
+                self._joiner.end_run(record.run)
+        elif isinstance(record, records.RuleError) and self._filters.covers_rule_error(record):
+            self._rule_errors.add(record.time, record)
 
-    def _begin_run(self, first: records.Record) -> None:
-        """Which run is the last shows only at the end, so each later one starts the count again."""
-        self._begun.add(first.run)
-        if first.time.timestamp() >= self._last_began:
-            self._last_began = first.time.timestamp()
-            self._begin(self._asked.of_run(first.run))
+    def _follow_last_run(self, batch: list[records.AnyRecord]) -> int:
+        """Which run is the last shows only at the end, so each later one starts the count again.
+
+        Returns the index of the first record that still counts.
+        """
+        first = 0
+        for index, record in enumerate(batch):
+            if record.run not in self._begun and self._asked.has_label(record):
+                self._begun.add(record.run)
+                if record.time.timestamp() >= self._last_began:
+                    first, self._last_began = index, record.time.timestamp()
+                    self._begin(self._asked.of_run(record.run))
+        return first
 
     def _note_address(self, record: records.Address) -> None:
         filters = self._filters
@@ -96,7 +111,7 @@ class Aggregate:
             if len(self._addresses) > _MAX_ADDRESSES:
                 self._addresses.popitem(last=False)
         if record.orphan and filters.covers_orphan(record):
-            self._orphans.add(record.time.timestamp(), record)
+            self._orphans.add(record.time, record)
 
     def _note_run(self, record: records.Start | records.Stop) -> None:
         if record.run not in self._runs:
@@ -116,6 +131,7 @@ class Aggregate:
 
     def report(self) -> model.Report:
         self._joiner.close()
+        self._tally.count(self._joiner.take_finished())
         report = self._tally.report()
         report.logs, report.filters = self.logs, self._filters.given
         report.runs, report.skipped = list(self._runs.values()), self._skipped

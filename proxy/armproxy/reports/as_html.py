@@ -43,8 +43,11 @@ class Chart:
     def bar(self, call: model.Row) -> Bar:
         has_waited = was_held(call) or call.reply_seconds < call.seconds
         waiting = min(call.reply_seconds, call.seconds) if has_waited else 0
-        parts = (call.start - self.calls[0].start).total_seconds(), waiting, call.seconds - waiting
-        return Bar(*(round(100 * part / self.length, 3) for part in parts))
+        left = (call.start - self.calls[0].start).total_seconds()
+        return Bar(self._share(left), self._share(waiting), self._share(call.seconds - waiting))
+
+    def _share(self, seconds: float) -> float:
+        return round(100 * seconds / self.length, 3)
 
 
 def was_held(call: model.Row) -> bool:
@@ -68,7 +71,10 @@ def render(report: model.Report) -> Iterator[str]:
         """A browser would break a line at a hyphen inside an ID."""
         return Markup(_ID.sub(r'<span class="whole">\g<0></span>', str(escape(text))))
 
-    environment.filters["unbroken"] = unbroken
+    # The timeline's rows use filters and tests, which cost far less than a call.
+    environment.filters |= {"unbroken": unbroken, "bar": Chart.bar}
+    environment.filters |= {"name": wording.name, "duration": wording.duration}
+    environment.tests["held"] = was_held
     by_run: dict[str, list[model.Row]] = {}
     for call in report.calls:
         by_run.setdefault(call.run, []).append(call)
@@ -78,7 +84,7 @@ def render(report: model.Report) -> Iterator[str]:
         charts=[_chart(run, calls) for run, calls in by_run.items()],
         account=account,
         words=wording,
-        was_held=was_held,
+        outcomes=dict.fromkeys(call.outcome for call in report.calls),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -1,7 +1,8 @@
 """Collections that stay small however long the log is."""
 
-from collections import deque
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
 from armproxy.reports import model
@@ -11,29 +12,60 @@ Item = TypeVar("Item")
 MAX_GROUPS = 1000
 OTHER = "(other)"
 _MAX_SPANS = 1000
+_SPARE = 16
+MISCOUNT = 1000
+"""More than the calls that a cut through a log can make look like something else."""
 
 
 class Latest(Generic[Item]):
-    """A log grows at its end, so the last entries are the ones that a reader wants."""
+    """The items with the latest times, in whatever order they come."""
 
     def __init__(self, limit: int) -> None:
+        self.count = 0
         self._limit = limit
-        self._seen = 0
-        self._timed: deque[tuple[float, Item]] = deque(maxlen=limit)
+        self._since = datetime.min.replace(tzinfo=UTC)
+        self._times: list[datetime] = []
+        self._items: list[Item] = []
 
-    def add(self, time: float, item: Item) -> None:
-        """A call that waited for a later try comes late, and must not push out newer ones."""
-        self._seen += 1
-        if self._seen <= self._limit or time >= self._timed[0][0]:
-            self._timed.append((time, item))
+    def expect(self, count: int, since: datetime) -> None:
+        """About `count` items of this time or later will come, which may outdate all before.
+
+        To keep those meanwhile would crowd the processor's cache, and slow the whole report.
+        """
+        if count >= self._limit + MISCOUNT:
+            self._since = since
+
+    def add(self, time: datetime, item: Item) -> None:
+        self.count += 1
+        if time >= self._since:
+            place = bisect(self._times, time)
+            self._times.insert(place, time)
+            self._items.insert(place, item)
+            if len(self._times) > self._limit + _SPARE:
+                self._trim()
+                self._since = self._times[0]
+
+    def add_all(self, times: Sequence[datetime], items: Iterator[Item]) -> None:
+        """The items are made only if one of them may be kept."""
+        if max(times) < self._since:
+            self.count += len(times)
+            return
+        for time, item in zip(times, items, strict=True):
+            self.add(time, item)
+
+    def _trim(self) -> None:
+        del self._times[: -self._limit], self._items[: -self._limit]
 
     def drain(self) -> Iterator[Item]:
-        while self._timed:
-            yield self._timed.popleft()[1]
+        """Oldest first. Each is let go as it is given, to make room for what is made of it."""
+        self._trim()
+        self._items.reverse()
+        while self._items:
+            yield self._items.pop()
 
     @property
     def left_out(self) -> int:
-        return max(self._seen - self._limit, 0)
+        return self.count - min(len(self._times), self._limit)
 
 
 class Spans:

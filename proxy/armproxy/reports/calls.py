@@ -46,17 +46,20 @@ class Call(Struct, gc=False):
     """A later try says all that this one would."""
 
     @property
+    def subject(self) -> CallRecord:
+        """The record that names the write, where `first` may be about one of its polls."""
+        return self.operation or self.request or self.first
+
+    @property
     def error(self) -> Error | None:
         ending = self.operation or self.request
         return (ending.error or None) if ending else None
 
     def span(self) -> tuple[float, float]:
         """When it arrived, and for how many seconds it is known to have run."""
-        ending = self.operation or self.request
-        if ending is None:
-            return self.first.time.timestamp(), 0.0
-        seconds = ending.duration_ms / 1000 if ending.duration_ms > 0 else 0.0
-        return ending.time.timestamp() - seconds, seconds
+        subject = self.subject
+        [seconds] = seconds_of([subject])
+        return subject.time.timestamp() - seconds, seconds
 
     def answer(self, request: Request) -> None:
         self.request, status = request, request.status
@@ -84,6 +87,11 @@ class Call(Struct, gc=False):
                 seen.times += 1
                 return
         self.decisions.append(Repeated(new))
+
+
+def seconds_of(subjects: list[CallRecord]) -> list[float]:
+    """For how long each call is known to have run. One that has not ended has no duration."""
+    return [ms / 1000 if (ms := getattr(one, "duration_ms", 0)) > 0 else 0.0 for one in subjects]
 
 
 def throttled_in(request: Request) -> int:

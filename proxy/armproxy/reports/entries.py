@@ -49,7 +49,8 @@ def overcomes_error(decision: records.Decision) -> bool:
     return is_repair and decision.applied
 
 
-def bare_row(call: Call, subject: records.CallRecord, start: float, seconds: float) -> BareRow:
+def bare_row(call: Call) -> BareRow:
+    start, seconds = call.span()
     request, replied, waited, status, code = call.request, 0.0, 0.0, None, None
     decisions: tuple[str, ...] = ()
     if request:
@@ -64,12 +65,8 @@ def bare_row(call: Call, subject: records.CallRecord, start: float, seconds: flo
     for seen in call.decisions:
         if seen.decision.applied and seen.decision.decision != "note":
             decisions += (intern(f"{seen.decision.rule}: {seen.decision.decision}"),)
-    run, method, path, outcome = (
-        intern(subject.run),
-        intern(subject.method),
-        subject.path,
-        call.outcome,
-    )
+    subject, outcome = call.subject, call.outcome
+    run, method, path = intern(subject.run), intern(subject.method), subject.path
     return start, run, method, path, outcome, seconds, replied, waited, status, code, decisions
 
 

@@ -9,6 +9,7 @@ from datetime import datetime
 from urllib.parse import unquote
 
 from armproxy.audit.records import Address, Record, RuleError
+from armproxy.reports.calls import Call
 
 LAST_RUN = "last"
 
@@ -48,6 +49,15 @@ class Filters:
 
     def covers(self, record: Record, start: float, end: float) -> bool:
         return end >= self.since and start <= self.until and self.covers_job(record)
+
+    def covers_call(self, call: Call) -> bool:
+        subject, (start, seconds) = call.subject, call.span()
+        return (
+            self.covers(subject, start, start + seconds)
+            and (not self.outcomes or call.outcome in self.outcomes)
+            and (not self.rules or any(seen.decision.rule in self.rules for seen in call.decisions))
+            and self.covers_path(subject.path)
+        )
 
     def covers_job(self, record: Record) -> bool:
         return self.has_label(record) and (not self.runs or record.run in self.runs)

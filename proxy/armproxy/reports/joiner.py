@@ -1,9 +1,9 @@
 """Puts the records of one call together, in bounded memory."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Iterable
 
-from armproxy.audit.records import CallRecord, Decision, Operation, Request
+from armproxy.audit.records import AnyRecord, CallRecord, Decision, Operation, Request, Write
 from armproxy.reports.calls import Call, throttled_in
 from armproxy.reports.setbacks import WORKED, Setbacks
 
@@ -11,59 +11,86 @@ RECENT_BYTES = 2**17
 """How much of the log a finished call waits for more of its records."""
 OPEN_BYTES = 8 * 2**20
 """How many bytes of records the calls that have not ended may have between them."""
+_MAX_STOPS = 1000
 
 
 class Joiner:
-    """Hands each call to `finished` once no more of its records are expected."""
+    """A call is finished once no more of its records are expected."""
 
-    def __init__(self, finished: Callable[[Call], None]) -> None:
+    def __init__(self) -> None:
         self.split = 0
         """Calls that were handed over before their end, for want of room."""
-        self._finished = finished
-        self._setbacks = Setbacks(finished)
-        self._troubled = self._setbacks.last_tries
+        self._finished: list[Call] = []
+        self._setbacks = Setbacks(self._finished.append)
         # Calls are retired a batch at a time, which is much quicker than one by one.
         self._new: dict[str, Call] = {}
         self._old: dict[str, Call] = {}
         self._new_bytes = 0
+        self._new_stops: set[str] = set()
+        self._old_stops: set[str] = set()
         self._open: OrderedDict[str, Call] = OrderedDict()
         self._open_bytes = 0
 
-    def add(self, record: CallRecord, size: int) -> None:
-        key = record.operation or record.exchange
-        call = self._new.get(key) or self._old.get(key)
-        if type(record) is Request:
-            if key != record.exchange:  # A poll. The operation's own record says how it went.
-                if call := call or self._open.get(key) or self._setbacks.held.get(key):
-                    call.throttled += throttled_in(record)
-                    call.throttled_polls_ms += record.throttled_ms or 0
-                return
-            is_alone = not (call or record.operation or key in self._open)
-            # Only a DELETE that looked finished can turn out to be an operation.
-            if is_alone and record.method != "DELETE":
-                call = Call(record, [], size)
+    def join(self, sized: Iterable[tuple[AnyRecord, int]]) -> list[AnyRecord]:
+        """Takes the records of calls, each with its size, and gives the others back."""
+        others: list[AnyRecord] = []
+        new, old, setbacks = self._new, self._old, self._setbacks
+        troubled, new_bytes = setbacks.last_tries, self._new_bytes
+        # Each type reads its own fields: Python is quickest where a line sees only one type.
+        for record, size in sized:
+            if type(record) is Request:
+                key = record.operation or record.exchange
+                call = new.get(key) or old.get(key)
+                if key != record.exchange:  # A poll. The operation's own record says how it went.
+                    if call := call or self._open.get(key) or setbacks.held.get(key):
+                        call.throttled += throttled_in(record)
+                        call.throttled_polls_ms += record.throttled_ms or 0
+                    continue
+                is_alone = not (call or record.operation or key in self._open)
+                # Only a DELETE that looked finished can turn out to be an operation.
+                if is_alone and record.method != "DELETE":
+                    call = Call(record, [], size)
+                    call.answer(record)
+                    if call.outcome == "succeeded" and record.path not in troubled:
+                        self._finished.append(call)
+                    else:
+                        setbacks.note_end(call)
+                        self._retire(key, call)
+                    continue
+                call = call or self._renew(key, record)
                 call.answer(record)
-                if call.outcome == "succeeded" and record.path not in self._troubled:
-                    self._finished(call)
-                else:
-                    self._setbacks.note_end(call)
-                    self._retire(key, call)
-                return
-            call = call or self._renew(key, record)
-            call.answer(record)
-            if not call.is_open:
-                self._setbacks.note_end(call)
-        else:
-            call = call or self._renew(key, record)
-            if type(record) is Operation:
+                if not call.is_open:
+                    setbacks.note_end(call)
+            elif type(record) is Operation:
+                key = record.operation or record.exchange
+                call = new.get(key) or old.get(key) or self._renew(key, record)
                 call.end(record)
-                self._setbacks.note_end(call)
-            elif type(record) is Decision:
-                call.decide(record)
-        call.size += size
-        self._new_bytes += size
-        if self._new_bytes > RECENT_BYTES:
-            self._retire_batch()
+                setbacks.note_end(call)
+            elif type(record) is Decision or type(record) is Write:
+                key = record.operation or record.exchange
+                call = new.get(key) or old.get(key) or self._renew(key, record)
+                if type(record) is Decision:
+                    call.decide(record)
+            else:
+                others.append(record)
+                continue
+            call.size += size
+            new_bytes += size
+            if new_bytes > RECENT_BYTES:
+                self._retire_batch()
+                new, old, new_bytes = self._new, self._old, 0
+        self._new_bytes = new_bytes
+        return others
+
+    def end_run(self, run: str) -> None:
+        """Its failures need not wait for a later try, which makes room and saves time."""
+        if len(self._new_stops) < _MAX_STOPS:
+            self._new_stops.add(run)
+
+    def take_finished(self) -> list[Call]:
+        finished = self._finished.copy()
+        self._finished.clear()
+        return finished
 
     def _renew(self, key: str, record: CallRecord) -> Call:
         if call := self._open.pop(key, None):
@@ -77,7 +104,7 @@ class Joiner:
         if call.tries or call.outcome not in WORKED:
             self._setbacks.hold(key, call)
         else:
-            self._finished(call)
+            self._finished.append(call)
 
     def _retire_batch(self) -> None:
         for key, call in self._old.items():
@@ -86,12 +113,15 @@ class Joiner:
                 self._open_bytes += call.size
             else:
                 self._retire(key, call)
-        self._old, self._new, self._new_bytes = self._new, {}, 0
+        if self._old_stops:  # The last calls of these runs have just been retired.
+            self._setbacks.end_runs(self._old_stops)
+        self._old, self._new = self._new, {}
+        self._old_stops, self._new_stops = self._new_stops, set()
         while self._open_bytes > OPEN_BYTES:
             _, call = self._open.popitem(last=False)
             self._open_bytes -= call.size
             self.split += 1
-            self._finished(call)
+            self._finished.append(call)
 
     def close(self) -> None:
         for calls in (self._open, self._old, self._new):

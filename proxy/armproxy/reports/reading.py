@@ -3,8 +3,8 @@
 import codecs
 import io
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
-from typing import IO, Any
+from itertools import chain, starmap
+from typing import IO, Any, NamedTuple
 
 import msgspec
 from msgspec import Raw, Struct
@@ -14,7 +14,7 @@ from armproxy.protocol.text import shortened
 
 MAX_LINE_BYTES = 2**20
 MAX_PATHS = 100
-_BATCH_BYTES = 2**15
+_BATCH_BYTES = 2**16
 SMALL_LINE_BYTES = 4096
 """A longer line's record is cut down, so that no record in memory is large."""
 _TEXT_LIMITS = {"reason": 2000, "path": 1000, "message": 600, "quote": 600}
@@ -30,6 +30,16 @@ class _Envelope(Struct):
     run: str
 
 
+class Batch(NamedTuple):
+    records: list[AnyRecord]
+    sizes: list[int]
+    """Of their lines, in bytes."""
+
+    def add(self, record: AnyRecord, size: int) -> None:
+        self.records.append(record)
+        self.sizes.append(size)
+
+
 class NotALogError(Exception):
     """Nothing in the file can be read. The message says why."""
 
@@ -40,12 +50,10 @@ _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 def read(stream: IO[bytes], skip: Callable[[int, str], None]) -> Iterator[tuple[AnyRecord, int]]:
     """Each record with its size. `skip` gets the number and the fault of every other line."""
-    return chain.from_iterable(_batches(stream, skip))
+    return chain.from_iterable(starmap(zip, batches(stream, skip)))
 
 
-def _batches(
-    stream: IO[bytes], skip: Callable[[int, str], None]
-) -> Iterator[Iterable[tuple[AnyRecord, int]]]:
+def batches(stream: IO[bytes], skip: Callable[[int, str], None]) -> Iterator[Batch]:
     """Most batches are sound throughout, and then no line costs a step in Python."""
     count = 0
     while chunk := stream.read(_BATCH_BYTES):
@@ -58,28 +66,26 @@ def _batches(
         try:
             if len(lines[-1]) > MAX_LINE_BYTES:
                 raise msgspec.DecodeError
-            batch: Iterable[tuple[AnyRecord, int]] = zip(
-                list(map(_decode, lines)), map(len, lines), strict=True
-            )
+            batch = Batch(list(map(_decode, lines)), list(map(len, lines)))
         except _UNREADABLE:
             batch = _one_by_one(enumerate(lines, count + 1), skip)
         yield batch
         count += len(lines)
 
 
-def _one_by_one(
-    lines: Iterable[tuple[int, bytes]], skip: Callable[[int, str], None]
-) -> Iterator[tuple[AnyRecord, int]]:
+def _one_by_one(lines: Iterable[tuple[int, bytes]], skip: Callable[[int, str], None]) -> Batch:
+    batch = Batch([], [])
     for number, whole in lines:
         if len(whole) > MAX_LINE_BYTES:
             skip(number, "longer than 1 MiB")
             continue
         line = whole.removeprefix(codecs.BOM_UTF8)
         try:
-            yield _decode(line), len(whole)
+            batch.add(_decode(line), len(whole))
         except _UNREADABLE as error:
             if line.strip():
                 skip(number, _fault(line, error))
+    return batch
 
 
 def _fault(line: bytes, error: Exception) -> str:

@@ -51,6 +51,11 @@ class Setbacks:
         self._held_bytes -= call.size
         return call
 
+    def end_runs(self, runs: set[str]) -> None:
+        """A later try counts only within a run, so none will come for these."""
+        for key in [key for key, call in self.held.items() if call.first.run in runs]:
+            self._release(self.take(key))
+
     def close(self) -> None:
         while self.held:
             self._release(self.take(next(iter(self.held))))

@@ -6,7 +6,7 @@ from armproxy.reports import account, as_text, entries, model, wording
 from armproxy.reports.aggregate import Aggregate
 from armproxy.reports.calls import Call, Repeated
 from armproxy.reports.filters import Filters
-from armproxy.reports.reading import SMALL_LINE_BYTES
+from armproxy.reports.reading import SMALL_LINE_BYTES, Batch
 from armproxy.reports.wording import counted
 
 _MOST_ITEMS = 5
@@ -20,7 +20,7 @@ class Summary:
 
     def __init__(self, say: Say, log: str = "-") -> None:
         self._say = say
-        self._uncounted: list[tuple[records.AnyRecord, int]] = []
+        self._uncounted = Batch([], [])
         self._waits_said: dict[str, tuple[float, int]] = {}
         self._aggregate = Aggregate(Filters(), rows=0)
         self._aggregate.logs += [] if log == "-" else [log]
@@ -29,12 +29,12 @@ class Summary:
         if not self._is_routine(record) and (said := _announcement(record)):
             self._say(said[1], said[0], exchange=getattr(record, "exchange", None) or None)
         # In batches, the counting runs twice as fast, and it is on the path of every write.
-        self._uncounted.append((record, size))
-        if len(self._uncounted) >= _BATCH or size > SMALL_LINE_BYTES:
+        self._uncounted.add(record, size)
+        if len(self._uncounted.records) >= _BATCH or size > SMALL_LINE_BYTES:
             self._count()
 
     def _count(self) -> None:
-        batch, self._uncounted = self._uncounted, []
+        batch, self._uncounted = self._uncounted, Batch([], [])
         self._aggregate.add_all(batch)
 
     def _is_routine(self, record: records.AnyRecord) -> bool:
@@ -48,7 +48,8 @@ class Summary:
 
     def report(self, stop: records.Stop | None = None) -> model.Report:
         """`stop` is not in the log yet, since its totals come from the report."""
-        self._uncounted += [(stop, 0)] if stop else []
+        if stop:
+            self._uncounted.add(stop, 0)
         self._count()
         return self._aggregate.report()
 

@@ -1,15 +1,19 @@
 """Counts every call that the filters pick, and keeps a bounded number of them to show."""
 
 import heapq
+import itertools
 import math
+from collections import Counter
+from datetime import UTC, datetime
 from operator import attrgetter
+from typing import Any
 
 from msgspec.structs import replace
 
 from armproxy.audit.records import CallRecord, Request
 from armproxy.reports import entries, model, reading
 from armproxy.reports.bounded import MAX_GROUPS, OTHER, Latest, Spans, TimeByName
-from armproxy.reports.calls import Call, Repeated
+from armproxy.reports.calls import Call, Repeated, seconds_of
 from armproxy.reports.filters import Filters
 from armproxy.reports.setbacks import WORKED
 
@@ -17,6 +21,7 @@ _SLOWEST = 10
 _TYPES_SHOWN = 15
 _DECISIONS_KEPT = 8
 _START = attrgetter("start")
+_PATH, _TIME = attrgetter("path"), attrgetter("time")
 _HOLDS = ("queue", "retry")
 
 _Decided = tuple[Repeated, tuple[str, str], model.Outcome]
@@ -27,6 +32,8 @@ class Tally:
         self.totals = model.Totals()
         self._filters = filters
         self._start, self._end = math.inf, -math.inf
+        self._first_end = datetime.max.replace(tzinfo=UTC)
+        self._outcomes, self._operation_outcomes = Counter[str](), Counter[str]()
         self._by_rule: dict[tuple[str, str, bool], int] = {}
         self._by_type, self._held = TimeByName(), TimeByName()
         self._throttled, self._queued, self._paused = Spans(), Spans(), Spans()
@@ -37,50 +44,72 @@ class Tally:
         self._changes, self._notes = Latest[_Decided](limit), Latest[_Decided](limit)
         self._failures, self._recovered = Latest[Call](limit), Latest[Call](limit)
         self._timeline = Latest[Call](limit)
-        self._rows = Latest[entries.BareRow](rows) if rows else None
+        self._rows, self._has_rows = Latest[entries.BareRow](rows), bool(rows)
+        self._lists: dict[str, Latest[Any]] = {
+            "changes": self._changes,
+            "notes": self._notes,
+            "failures": self._failures,
+            "recovered": self._recovered,
+            "timeline": self._timeline,
+            "calls": self._rows,
+        }
 
-    def count(self, call: Call) -> None:
-        request = call.request
-        subject = call.operation or request or call.first
-        start, seconds = call.span()
-        end, outcome, filters, totals = start + seconds, call.outcome, self._filters, self.totals
-        if filters.given and not (
-            filters.covers(subject, start, end)
-            and (not filters.outcomes or outcome in filters.outcomes)
-            and (not filters.rules or any(s.decision.rule in filters.rules for s in call.decisions))
-            and filters.covers_path(subject.path)
-        ):
+    def expect(self, tail: "Tally") -> None:
+        """`tail` has counted the end of the log that is to come."""
+        for name, kept in self._lists.items():
+            kept.expect(tail._lists[name].count, since=tail._first_end)
+
+    def count(self, calls: list[Call]) -> None:
+        """A short loop for each figure runs faster than one long step for each call."""
+        if self._filters.given:
+            calls = list(filter(self._filters.covers_call, calls))
+        if not calls:
             return
-        totals.calls += 1
-        totals.outcomes[outcome] = totals.outcomes.get(outcome, 0) + 1
-        if start < self._start:
-            self._start = start
-        if end > self._end:
-            self._end = end
-        self._by_type.add(_kind_of(subject.path), seconds)
-        held = call.decisions and self._count_decisions(call, subject, end)
-        if call.operation:
-            totals.operations += 1
-            ended = call.operation.outcome
-            if call.operation.saved_ms:
-                totals.saved_seconds += call.operation.saved_ms / 1000
-            totals.operation_outcomes[ended] = totals.operation_outcomes.get(ended, 0) + 1
-        if call.operation or held:
-            self._timeline.add(end, call)
-        if outcome not in WORKED:
-            self._count_setback(call, end)
-        if request and (
-            call.throttled or request.throttled_ms or request.queued_ms or request.retry_wait_ms
-        ):
-            self._count_waits(call, request, start)
-        if self._rows:
-            self._rows.add(end, entries.bare_row(call, subject, start, seconds))
-        if len(self._slowest) < _SLOWEST:
-            heapq.heappush(self._slowest, (seconds, totals.calls, call))
-        elif seconds > self._slowest[0][0]:
-            heapq.heapreplace(self._slowest, (seconds, totals.calls, call))
+        subjects = [call.subject for call in calls]
+        ends = list(map(_TIME, subjects))
+        self._count_time(calls, subjects, ends)
+        self._count_outcomes(calls)
+        for call, end in zip(calls, ends, strict=True):
+            held = call.decisions and self._count_decisions(call, end)
+            if call.operation or held:
+                self._timeline.add(end, call)
+            if call.outcome not in WORKED:
+                self._count_setback(call, end)
+            if (request := call.request) and (
+                call.throttled or request.throttled_ms or request.queued_ms or request.retry_wait_ms
+            ):
+                self._count_waits(call, request)
+        if self._has_rows:
+            self._rows.add_all(ends, map(entries.bare_row, calls))
 
-    def _count_setback(self, call: Call, end: float) -> None:
+    def _count_time(
+        self, calls: list[Call], subjects: list[CallRecord], ends: list[datetime]
+    ) -> None:
+        durations = seconds_of(subjects)
+        first_end, longest = min(ends), max(durations)
+        self._first_end = min(self._first_end, first_end)
+        self._end = max(self._end, max(ends).timestamp())
+        if first_end.timestamp() - longest < self._start:
+            self._start = min(self._start, *(call.span()[0] for call in calls))
+        for kind, seconds in zip(map(_kind_of, map(_PATH, subjects)), durations, strict=True):
+            self._by_type.add(kind, seconds)
+        slowest = self._slowest
+        if len(slowest) < _SLOWEST or longest > slowest[0][0]:
+            for timed in zip(durations, itertools.count(self.totals.calls), calls):
+                if len(slowest) < _SLOWEST:
+                    heapq.heappush(slowest, timed)
+                elif timed[0] > slowest[0][0]:
+                    heapq.heapreplace(slowest, timed)
+
+    def _count_outcomes(self, calls: list[Call]) -> None:
+        operations = [call.operation for call in calls if call.operation]
+        self.totals.calls += len(calls)
+        self.totals.operations += len(operations)
+        self.totals.saved_seconds += sum([one.saved_ms or 0 for one in operations]) / 1000
+        self._outcomes.update([call.outcome for call in calls])
+        self._operation_outcomes.update([one.outcome for one in operations])
+
+    def _count_setback(self, call: Call, end: datetime) -> None:
         if call.is_superseded:
             return
         if call.outcome == "recovered":
@@ -99,7 +128,8 @@ class Tally:
                 del self._denials[next(iter(self._denials))]
                 self._denials_left_out += 1
 
-    def _count_waits(self, call: Call, request: Request, start: float) -> None:
+    def _count_waits(self, call: Call, request: Request) -> None:
+        start, _ = call.span()
         replied = start + request.duration_ms / 1000
         self.totals.throttled += call.throttled
         if call.throttled and request.status == 429:
@@ -113,9 +143,9 @@ class Tally:
         if request.retry_wait_ms:
             self._paused.add(replied - request.retry_wait_ms / 1000, replied)
 
-    def _count_decisions(self, call: Call, subject: CallRecord, end: float) -> bool:
+    def _count_decisions(self, call: Call, end: datetime) -> bool:
         """Whether a rule made the call wait."""
-        totals, wanted = self.totals, self._filters.rules
+        totals, wanted, subject = self.totals, self._filters.rules, call.subject
         holders, was_rescued = set(), False
         for seen in call.decisions:
             record = seen.decision
@@ -151,6 +181,8 @@ class Tally:
     def report(self) -> model.Report:
         """The part of a report that is about calls."""
         totals, by_type = self.totals, self._by_type.longest_first()
+        totals.outcomes = dict(self._outcomes)
+        totals.operation_outcomes = dict(self._operation_outcomes)
         totals.throttled_seconds = self._throttled.seconds()
         totals.saved_seconds = round(totals.saved_seconds, 3)
         totals.queued_seconds = self._queued.seconds()
@@ -177,19 +209,9 @@ class Tally:
             time_held_by_rule=self._held.longest_first(),
             slowest=[entries.call_entry(one[2]) for one in sorted(self._slowest, reverse=True)],
             timeline=timeline,
-            calls=sorted(
-                map(entries.row_entry, self._rows.drain() if self._rows else ()), key=_START
-            ),
-            left_out={
-                "changes": self._changes.left_out,
-                "notes": self._notes.left_out,
-                "denials": self._denials_left_out,
-                "failures": self._failures.left_out,
-                "recovered": self._recovered.left_out,
-                "timeline": self._timeline.left_out,
-                "calls": self._rows.left_out if self._rows else 0,
-                "time_by_type": len(by_type[_TYPES_SHOWN:]),
-            },
+            calls=sorted(map(entries.row_entry, self._rows.drain()), key=_START),
+            left_out={name: kept.left_out for name, kept in self._lists.items()}
+            | {"denials": self._denials_left_out, "time_by_type": len(by_type[_TYPES_SHOWN:])},
         )
 
 

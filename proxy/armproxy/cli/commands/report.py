@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import click
 
-from armproxy.cli.logs import by_file, logs_argument, opened_log
+from armproxy.cli.logs import by_file, logs_argument, opened_log, tail_of
 from armproxy.cli.output import say
 from armproxy.errors import SettingsError
 from armproxy.reports import as_html, as_json, as_markdown, as_text
@@ -91,13 +91,15 @@ def command(
     if output != "-" and os.path.realpath(output) in files:
         raise SettingsError(f"--output would overwrite the log {output}.")
     rows = {"html": MAX_ROWS, "json": limit}.get(form, 0)
-    report = _read(files.values(), Aggregate(filters, limit, rows))
+    report = _read(list(files.values()), Aggregate(filters, limit, rows))
     _write(_FORMATS[form].render(report), output)
     if report.skipped:
         say(f"Skipped {counted(report.totals.skipped_lines, 'line')}. {_first_fault(report)}")
 
 
-def _read(logs: Iterable[str], aggregate: Aggregate) -> Report:
+def _read(logs: list[str], aggregate: Aggregate) -> Report:
+    with tail_of(logs[-1]) as tail:
+        aggregate.preview(tail)
     for log in logs:
         with opened_log(log) as (name, stream):
             aggregate.read(name, stream)
