@@ -149,11 +149,12 @@ def main() -> None:
 def _show(taken: dict[str, list[tuple[float, float]]]) -> bool:
     """Whether every format met both targets."""
     seconds = {name: [time for time, _ in rounds] for name, rounds in taken.items()}
+    show(f"{_PARSING}: seconds", seconds[_PARSING])
     is_met = True
-    for name, rounds in taken.items():
+    for name in (_YARDSTICK, *_FORMATS):
         show(f"{name}: seconds", seconds[name])
         show(f"{name}: times as long as only parsing", ratios(seconds[name], seconds[_PARSING]))
-        peaks = [mb for _, mb in rounds]
+        peaks = [mb for _, mb in taken[name]]
         show(f"{name}: peak MB", peaks, at_most=TARGET_MB if name in _FORMATS else None)
         if name in _FORMATS:
             against = ratios(seconds[name], seconds[_YARDSTICK])

@@ -45,7 +45,7 @@ class Aggregate:
 
     def preview(self, tail: IO[bytes]) -> None:
         """Look at the end of the last log first, so that `read` need not keep what it outdates."""
-        if self._follows_last:  # The end alone does not show which run began last.
+        if self._follows_last:  # Each run starts the count again, which would forget the look.
             return
         trial = Aggregate(self._asked, limit=1, rows=min(self._rows, 1))
         with suppress(reading.NotALogError):
