@@ -50,7 +50,7 @@ PYTHON
 }
 
 install_python() {
-  cmp -s pyproject.toml "$cache/python.installed" && return
+  cmp -s <(cat pyproject.toml scripts/check-windows.sh) "$cache/python.installed" && return
   rm -rf "$python" "$cache/python.installed"
   # Python 3.12 crashes in WMI under Wine 8.
   micromamba create --quiet --yes --override-channels -c conda-forge --platform win-64 \
@@ -63,7 +63,7 @@ install_python() {
   # This gives the entry points. The code itself is read from the checkout.
   "${pip[@]}" --no-deps --upgrade .
   rm -r "$packages/armproxy" "$packages/armproxy_rules"
-  cp pyproject.toml "$cache/python.installed"
+  cat pyproject.toml scripts/check-windows.sh >"$cache/python.installed"
 }
 
 install_python &
