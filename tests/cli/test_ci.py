@@ -11,7 +11,7 @@ from armproxy.api import Finding
 from armproxy.app import Ending
 from armproxy.cli.ci import services
 from armproxy.cli.ci.report import MAX_ROWS, report_of
-from armproxy.reports.reading import read
+from armproxy.reports.reading import batches
 from armproxy.reports.summary import Summary
 from armproxy.simulator.services.storage_sync import StorageSync
 from armproxy.testing import GROUP
@@ -116,8 +116,9 @@ def ending_with(records, findings=()):
     log = b"".join(line(exchange=number, **record) for number, record in enumerate(records))
     decided = (n for n, record in enumerate(records) if record["event"] == "decision")
     log += b"".join(line("request", number, path=records[number]["path"]) for number in decided)
-    for record, size in read(io.BytesIO(log), lambda _, fault: pytest.fail(fault)):
-        summary(record, size)
+    for batch in batches(io.BytesIO(log), lambda _, fault: pytest.fail(fault)):
+        for record, size in zip(*batch, strict=True):
+            summary(record, size)
     return Ending(len(records), summary.report(), list(findings))
 
 

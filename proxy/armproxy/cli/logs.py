@@ -37,7 +37,7 @@ def _begins_at(log: str) -> float:
         return math.inf
     with opened_log(log) as (_, stream):
         first = next(reading.read(stream, lambda line, fault: None), None)
-    return first[0].time.timestamp() if first else math.inf
+    return first.time.timestamp() if first else math.inf
 
 
 @contextmanager
@@ -82,7 +82,7 @@ def records_in(logs: Sequence[str]) -> Iterator[AnyRecord]:
 
     for log in by_file(logs).values():
         with opened_log(log) as (name, stream):
-            for record, _ in reading.read(stream, skip):
+            for record in reading.read(stream, skip):
                 found += 1
                 yield record
     if skipped and not found:

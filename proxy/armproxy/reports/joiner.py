@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from armproxy.audit.records import AnyRecord, CallRecord, Decision, Operation, Request, Write
+from armproxy.audit.records import AnyRecord, CallRecord, Decision, Operation, Request
 from armproxy.reports.calls import Call, throttled_in
 from armproxy.reports.setbacks import WORKED, Setbacks
 
@@ -12,6 +12,7 @@ RECENT_BYTES = 2**17
 OPEN_BYTES = 8 * 2**20
 """How many bytes of records the calls that have not ended may have between them."""
 _MAX_STOPS = 1000
+"""Only the records of calls retire a batch, and a log can hold any number of runs with none."""
 
 
 class Joiner:
@@ -36,7 +37,6 @@ class Joiner:
         others: list[AnyRecord] = []
         new, old, setbacks = self._new, self._old, self._setbacks
         troubled, new_bytes = setbacks.last_tries, self._new_bytes
-        # Each type reads its own fields: Python is quickest where a line sees only one type.
         for record, size in sized:
             if type(record) is Request:
                 key = record.operation or record.exchange
@@ -61,15 +61,13 @@ class Joiner:
                 call.answer(record)
                 if not call.is_open:
                     setbacks.note_end(call)
-            elif type(record) is Operation:
+            elif isinstance(record, CallRecord):
                 key = record.operation or record.exchange
                 call = new.get(key) or old.get(key) or self._renew(key, record)
-                call.end(record)
-                setbacks.note_end(call)
-            elif type(record) is Decision or type(record) is Write:
-                key = record.operation or record.exchange
-                call = new.get(key) or old.get(key) or self._renew(key, record)
-                if type(record) is Decision:
+                if type(record) is Operation:
+                    call.end(record)
+                    setbacks.note_end(call)
+                elif type(record) is Decision:
                     call.decide(record)
             else:
                 others.append(record)

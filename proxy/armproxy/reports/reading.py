@@ -3,7 +3,7 @@
 import codecs
 import io
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, starmap
+from itertools import chain
 from typing import IO, Any, NamedTuple
 
 import msgspec
@@ -48,9 +48,9 @@ _decode: Callable[[bytes], AnyRecord] = msgspec.json.Decoder(AnyRecord).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
-def read(stream: IO[bytes], skip: Callable[[int, str], None]) -> Iterator[tuple[AnyRecord, int]]:
-    """Each record with its size. `skip` gets the number and the fault of every other line."""
-    return chain.from_iterable(starmap(zip, batches(stream, skip)))
+def read(stream: IO[bytes], skip: Callable[[int, str], None]) -> Iterator[AnyRecord]:
+    """Each sound record. `skip` gets the number and the fault of every other line."""
+    return chain.from_iterable(batch.records for batch in batches(stream, skip))
 
 
 def batches(stream: IO[bytes], skip: Callable[[int, str], None]) -> Iterator[Batch]:
