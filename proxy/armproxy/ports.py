@@ -11,7 +11,8 @@ from armproxy.protocol.messages import Request, Response
 
 _CATCH_UP = 0.005
 _CLOSING_TURNS = 4
-_PAUSED = 1.0
+LONG_PAUSE = 1.0
+"""Seconds from which a pause of the whole process is more than jitter."""
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Clock:
             await asyncio.sleep(_CATCH_UP)
             for _ in range(_CLOSING_TURNS):
                 await asyncio.sleep(0)
-            if time.monotonic() - began < _PAUSED:
+            if time.monotonic() - began < LONG_PAUSE:
                 return
 
     def alarm(self, seconds: float) -> asyncio.Future[None]:

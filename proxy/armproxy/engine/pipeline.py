@@ -65,6 +65,8 @@ class Pipeline:
     async def run(self, exchange: Exchange) -> Response:
         """The client's response, before notes are added. Raises ClientLeft and SendError."""
         original, write, writes = exchange.original, exchange.write, self.shared.writes
+        if write:
+            asyncio.get_running_loop().call_soon(setattr, exchange, "has_waited", True)
         index = self.index
         plan = guarded = index.plan(original)
         is_heavy = len(original.body) > _PARSE_IN_THREAD or "Content-Encoding" in original.headers
@@ -101,7 +103,8 @@ class Pipeline:
             if write and request.is_write:
                 if self.require_audit and not await self.recorder.write(exchange):
                     return replies.AUDIT_UNAVAILABLE
-                writes.note_delay(write, self.shared.clock.monotonic() - exchange.arrived)
+                delay = self.shared.clock.monotonic() - exchange.arrived
+                writes.note_delay(write, delay, has_waited=exchange.has_waited)
                 is_clear = writes.is_unopposed(write) or self.shared.observing
                 if not is_clear and (
                     why := await self.waits.why_not_send(exchange, write, request)

@@ -35,6 +35,7 @@ from armproxy.engine.writes.overwrites import (
     root_of,
     target_of,
 )
+from armproxy.ports import LONG_PAUSE
 
 UNSETTLED = 600
 """Seconds for which Azure may still serve what was deleted, or work on a write that was lost."""
@@ -109,9 +110,9 @@ class Writes:
         self._undecided[write] = None
         return write
 
-    def note_delay(self, write: Write, seconds: float) -> None:
-        """The rules have taken this long over it."""
-        if seconds > _NOTICEABLE:
+    def note_delay(self, write: Write, seconds: float, *, has_waited: bool) -> None:
+        """It came this long ago. Unless it has waited, all other calls stood still with it."""
+        if seconds > (_NOTICEABLE if has_waited else LONG_PAUSE):
             write.risk = max(write.risk, Risk.DELAYED)
 
     def note_refusal(self, write: Write) -> None:
