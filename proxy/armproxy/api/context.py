@@ -137,6 +137,12 @@ class Context(RunContext, Protocol):
         arrived, lost the reply to one lately, or was just deleted.
         """
 
+    def is_racing(self) -> bool:
+        """Whether this write has not been held, and another is open at or below its target.
+
+        Azure may refuse it now and accept it a moment later, so make no lookup that can be spared.
+        """
+
     def deleted_ago(self, resource: ResourceId) -> float | None:
         """Seconds since it or an ancestor was deleted through this proxy, up to half an hour."""
 

@@ -133,6 +133,10 @@ class RuleContext(RuleRunContext):
         exchange = self._exchange
         return self._shared.writes.is_unsettled(resource, exchange.write, exchange.tick)
 
+    def is_racing(self) -> bool:
+        write = self._exchange.write
+        return write is not None and self._shared.writes.is_racing(write)
+
     def deleted_ago(self, resource: ResourceId) -> float | None:
         return self._shared.writes.deletion_age(resource)
 

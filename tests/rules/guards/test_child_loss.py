@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from armproxy.testing import GROUP, Harness, try_call
@@ -45,6 +47,29 @@ async def test_no_other_call_costs_a_lookup(call):
     proxy = Harness(ChildLoss())
     await proxy.send(*call)
     assert len(proxy.azure.calls) == 1
+
+
+@pytest.mark.parametrize(
+    ("open_write", "refuse", "is_read"),
+    [
+        (NETWORK, False, False),
+        (f"{NETWORK}/subnets/web", False, False),
+        (f"{NETWORK}2", False, True),
+        (f"{NETWORK}/subnets/web", True, True),
+    ],
+)
+async def test_no_note_is_worth_delaying_a_put_that_races_another_write(
+    open_write, refuse, is_read
+):
+    proxy = Harness(ChildLoss(Settings(refuse)))
+    for network in (NETWORK, f"{NETWORK}2"):
+        proxy.azure.resources.put(network, TWO_SUBNETS)
+    proxy.latency = 1
+    other = asyncio.create_task(proxy.send("PATCH", open_write, {"tags": {}}))
+    await proxy.clock.alarm(0.5)
+    await proxy.send("PUT", NETWORK, TWO_SUBNETS)
+    await other
+    assert any(call.method == "GET" for call, _ in proxy.azure.calls) == is_read
 
 
 async def test_a_new_parent_gets_no_note():

@@ -334,6 +334,17 @@ class Writes:
         near = self._near(write, footprint, risk)
         return conflicts.first(write, footprint, risk, near, self._now(), in_flight=in_flight)
 
+    def is_racing(self, write: Write) -> bool:
+        """Whether a short delay could carry it past an open write, for which Azure refuses it now.
+
+        The proxy learns late of an operation's end, so `conflict` would not see that happen.
+        """
+        target = write.footprint.target
+        return write.risk < Risk.CONCURRENT and any(
+            other is not write and f"{other.footprint.target}/".startswith(f"{target}/")
+            for other in self._open_around(target)
+        )
+
     def why_yield(self, write: Write) -> str | None:
         """A refused write gives way to a later one that would be refused if it were sent again."""
         return LATER_WRITE if self._successors(write) else None
