@@ -4,6 +4,7 @@ A repair lets a write succeed that Azure would have refused, and from then on th
 So a difference is let pass in these cases only, each judged by what really happened at Azure:
 - a change was undone by a deletion that was asked for after the change had landed;
 - the proxy delayed neither the change nor the write that undid it;
+- the same write undid the change with no proxy too, where a stale body then put it back;
 - a call failed whose client left, whose reply was lost, or whose target had been deleted;
 - a call failed that would have replaced a change which its sender had not read.
 """
@@ -44,7 +45,8 @@ def _faults(steps, direct, proxied):
         if fate.result != "ok" and not _rightly_failed(number, steps, proxied):
             yield f"{name} failed: {fate.result}"
         is_lost = fate.result == "ok" and alone.survives and not fate.survives
-        if is_lost and not _rightly_lost(fate, steps, proxied):
+        is_lost_in_both = alone.undone_by is not None and alone.undone_by == fate.undone_by
+        if is_lost and not is_lost_in_both and not _rightly_lost(fate, steps, proxied):
             culprit = steps[fate.undone_by].change.label
             yield f"{name} was undone by step {fate.undone_by} ({culprit})"
 

@@ -216,3 +216,24 @@ LINKS = [{"id": "a"}]
 def test_only_what_azure_sets_is_left_out_of_a_comparison(change, is_a_users):
     late, other = Footprint(call("PUT", body={})), Footprint(call("PUT", body=change))
     assert late.overwrites(other, None, is_update=True) == is_a_users
+
+
+@pytest.mark.parametrize(
+    ("has_ended", "reads_again", "is_refused"),
+    [(False, False, True), (False, True, False), (True, False, False)],
+)
+def test_a_delayed_change_can_be_taken_back_after_its_end_or_a_new_read(
+    has_ended, reads_again, is_refused
+):
+    writes, old, new = Table(), {"properties": {"size": 1}}, {"properties": {"size": 2}}
+    writes.note_read(call("GET"), Response.of(200, old), writes.tick())
+    delayed = writes.arrive(call("PUT", body=new), None)
+    writes.note_delay(delayed, 0.3, has_waited=True)
+    writes.send(delayed)
+    writes.accept(delayed, None)
+    if has_ended:
+        writes.step(delayed, Event.FINISH)
+    if reads_again:
+        writes.note_read(call("GET"), Response.of(200, new), writes.tick())
+    back = writes.arrive(call("PUT", body=old), None)
+    assert (writes.conflict(back, back.footprint, back.risk) is not None) == is_refused

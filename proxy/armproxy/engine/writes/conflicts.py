@@ -115,7 +115,9 @@ def _by_reads(write: Write, delayed: Write, age: float) -> _Standing | None:
     is_old = reads[-1] < delayed.ended and (is_copy or delayed.caller != write.caller)
     if reads[-1] in meanwhile or (is_old and (was_held or is_at_once)):
         return _Standing.UNSEEN
-    may_be_old = reads[0] < delayed.ended and (was_held or theirs.method == "DELETE")
+    # A write that comes while the other is open, with no read since, is likely another client's.
+    is_unread = reads[-1] < delayed.arrived and write.arrived < delayed.ended
+    may_be_old = reads[0] < delayed.ended and (was_held or is_unread or theirs.method == "DELETE")
     return _Standing.DOUBTFUL if is_at_once and (meanwhile or may_be_old) else None
 
 
