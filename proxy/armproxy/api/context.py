@@ -138,7 +138,7 @@ class Context(RunContext, Protocol):
         """
 
     def is_racing(self) -> bool:
-        """Whether this write has not been held, and another is open at or below its target.
+        """Whether this write was not queued or retried, and another is open at or below its target.
 
         Azure may refuse it now and accept it a moment later, so make no lookup that can be spared.
         """
