@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -19,12 +20,14 @@ STOP = ("stop", "--ca-dir", "ca")
 
 def proxies(workspace):
     """The live background proxies that were started in this test's folder."""
-    return [
-        process
-        for process in psutil.process_iter(["cwd", "cmdline"])
-        if process.info["cwd"] == str(workspace.path)
-        and "--in-background" in (process.info["cmdline"] or ())
-    ]
+    found = []
+    for pid in psutil.pids():
+        # psutil passes on a plain OSError for some processes that are starting or ending.
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.cwd() == str(workspace.path) and "--in-background" in process.cmdline():
+                found.append(process)
+    return found
 
 
 def wait_until(condition):
