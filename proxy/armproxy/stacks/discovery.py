@@ -107,7 +107,7 @@ def _holds(process: "psutil.Process", address: tuple[str, int]) -> bool:
 
     try:
         return any(tuple(found.laddr) == address for found in process.net_connections("tcp"))
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return False
 
 
