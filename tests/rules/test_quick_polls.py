@@ -10,12 +10,18 @@ from tests.reports.logs import log_of, report_of
 from tests.rules.faults import STRANGER, script
 
 DEPLOYMENT = f"{GROUP}/providers/Microsoft.Resources/deployments/d"
+AZURERM = {"User-Agent": "HashiCorp/go-azure-sdk terraform-provider-azurerm/4.37.0"}
 EMPTY = {"properties": {"template": {"resources": []}}}
 MISSING = Response.of_error(404, "NotFound", "Not yet.")
 
 
+class Azurerm(Harness):
+    def build(self, method, url, body=None, headers=None, *caller):
+        return super().build(method, url, body, {**AZURERM, **(headers or {})}, *caller)
+
+
 def slow(seconds, *rules, waits=(None, None), **options):
-    proxy = Harness(*(rules or default_rules()), **options)
+    proxy = Azurerm(*(rules or default_rules()), **options)
     operations = proxy.azure.operations
     operations.seconds, (operations.first_wait, operations.poll_wait) = seconds, waits
     return proxy

@@ -1,8 +1,10 @@
 """The engine's side of the rule context."""
 
+import asyncio
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,9 @@ from armproxy.api import (
     run_tool,
 )
 from armproxy.engine.exchange import Exchange
-from armproxy.engine.lookups import PASSING, look_up
+from armproxy.engine.lookups import PASSING, EssentialLookup, look_up, send_if_room
+from armproxy.engine.rate_limits import RateLimits
+from armproxy.engine.time_limit import TimeLimit
 from armproxy.engine.usage import Usage
 from armproxy.engine.writes import Footprint, Risk, Writes
 from armproxy.ports import Clock, Say, Send
@@ -34,7 +38,7 @@ _MAX_LOOKUPS_COUNTED = 50
 class Facilities:
     """What all contexts share."""
 
-    send: Send
+    limits: RateLimits
     clock: Clock
     say: Say
     run: Run
@@ -45,11 +49,15 @@ class Facilities:
     """The IDs of the rules that are in observe mode by themselves."""
     memories: dict[str, Memory] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.send: Send = self.limits.send
+
     def observes(self, rule_id: str) -> bool:
         return self.observing or rule_id in self.observed
 
     async def fetch(self, lookup: Request) -> Response:
-        response = await self.send(lookup)
+        """A lookup that can be spared. Raises LookupFailedError when there is no room for it."""
+        response = await send_if_room(self.limits, lookup)
         if lookup.method == "GET":
             self.writes.note_read(lookup, response)
         return response
@@ -85,12 +93,13 @@ class RuleRunContext:
 
 
 class RuleContext(RuleRunContext):
-    __slots__ = ("_exchange", "_scratch")
+    __slots__ = ("_exchange", "_scratch", "time_limit")
 
     def __init__(self, shared: Facilities, rule: Rule, exchange: Exchange, as_poll: bool) -> None:
         self._shared = shared
         self._rule = rule
         self._exchange = exchange
+        self.time_limit = TimeLimit(rule.time_limit)
         polled = exchange.operation if as_poll else None
         self._scratch = (polled.owner if polled else exchange).scratch
 
@@ -204,9 +213,33 @@ class RuleContext(RuleRunContext):
         tracked = self._exchange.operation
         # An operation can outlast the token that began it.
         origin = tracked.poller if tracked and tracked.owner is self._exchange else self.original
-        return await look_up(self._fetch, self.sleep, origin, url, again_on, body)
+        fetch = partial(self._fetch, is_patient=bool(again_on))
+        return await look_up(fetch, self.sleep, origin, url, again_on, body)
 
-    async def _fetch(self, lookup: Request) -> Response:
-        if len(self._exchange.lookups) < _MAX_LOOKUPS_COUNTED:
-            self._exchange.lookups += ((self._rule, replace(lookup, body=b"")),)
-        return await self._shared.fetch(lookup)
+    async def _fetch(self, lookup: Request, *, is_patient: bool) -> Response:
+        shared, exchange = self._shared, self._exchange
+        if len(exchange.lookups) < _MAX_LOOKUPS_COUNTED:
+            exchange.lookups += ((self._rule, replace(lookup, body=b"")),)
+        if not self._rule.protective or self.observing:
+            return await shared.fetch(lookup)
+        if not is_patient:
+            return await shared.send(lookup)
+        budget_left = shared.limits.budget - exchange.throttle_wait
+        deadline = min(self.monotonic() + budget_left, exchange.deadline(math.inf))
+        essential = EssentialLookup(
+            shared.limits, shared.clock, self._wait_out_throttling, deadline, self._may_go_on
+        )
+        return await essential.send(lookup)
+
+    async def _wait_out_throttling(self, seconds: float, *wakers: asyncio.Future[None]) -> None:
+        exchange, began = self._exchange, self.monotonic()
+        exchange.touched, exchange.waits_for = True, "Azure's rate limit"
+        try:
+            with self.time_limit.stopped():
+                await exchange.wait(self._shared.clock, seconds, *wakers)
+        finally:
+            exchange.waits_for = ""
+            exchange.throttle_wait += self.monotonic() - began
+
+    def _may_go_on(self) -> bool:
+        return self.conflict(self.original) is None

@@ -15,6 +15,7 @@ from armproxy.engine.index import Index
 from armproxy.engine.meter import Meter
 from armproxy.engine.pacing import Pacer
 from armproxy.engine.pipeline import Pipeline
+from armproxy.engine.rate_limits import RateLimits
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.tracking import Tracking
 from armproxy.engine.usage import Usage
@@ -47,12 +48,13 @@ class Engine:
         self.writes = Writes(clock.monotonic)
         self._audit, self._clock, self._say, self._verbose = audit, clock, say, verbose
         self._failed_reads = FailedReads()
-        self.usage = Usage(audit, send, clock)
-        self._shared = shared = Facilities(send, clock, say, self.run, self.writes, self.usage)
+        limits = RateLimits(send, clock)
+        self.usage = Usage(audit, limits, clock)
+        self._shared = shared = Facilities(limits, clock, say, self.run, self.writes, self.usage)
         self._recorder = recorder = Recorder(audit, clock, shared.observes)
         self.hooks = hooks = Hooks(shared, recorder)
-        pacer = Pacer(recorder, clock)
-        self._tracking = Tracking(shared, index, hooks, recorder, own_token, pacer.is_strained)
+        pacer = Pacer(limits, recorder, clock)
+        self._tracking = Tracking(shared, index, hooks, recorder, own_token)
         self.release_polls = self._tracking.watching.release
         self.tracker, self.follower = self._tracking.tracker, self._tracking.follower
         waits = Waits(shared, self.follower)

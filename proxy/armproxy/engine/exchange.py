@@ -4,16 +4,13 @@ import asyncio
 import math
 import re
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from armproxy.api import Request, Response, Rule
 from armproxy.engine.writes import Write
 from armproxy.operations.tracker import Tracked
 from armproxy.operations.watch import WatchState
 from armproxy.ports import Client, Clock
-
-if TYPE_CHECKING:
-    from armproxy.engine.pacing import Gate
 
 TOKEN_MARGIN = 30
 """A wait ends this many seconds before the caller's token does."""
@@ -56,8 +53,6 @@ class Exchange:
     """Set while it waits for another try, or for a bucket."""
     throttled: int = 0
     throttle_wait: float = 0
-    tickets: "tuple[tuple[Gate, tuple[int, float]], ...]" = ()
-    """Its place at each gate that it passed, until its reply."""
     watch: WatchState | None = None
     saved: float = 0
     """Seconds by which its watch shortened the client's wait."""

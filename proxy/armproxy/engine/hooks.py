@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import time
 import traceback
 import types
 from collections.abc import Callable, Coroutine, Generator, Sequence
@@ -43,7 +42,7 @@ class Hooks:
     ) -> Sequence[Decision] | None:
         """A rule's decisions, or None if it broke. Raises ClientLeft."""
         context = RuleContext(self._shared, rule, exchange, as_poll)
-        task, started = asyncio.current_task(), time.monotonic()
+        task = asyncio.current_task()
         assert task
         cancellations = task.cancelling()
         try:
@@ -54,9 +53,9 @@ class Hooks:
             except StopIteration as end:
                 result = end.value
             else:
-                async with asyncio.timeout(started + rule.time_limit - time.monotonic()):
+                async with context.time_limit.enforced():
                     result = await _resumed(call, awaited)
-            if time.monotonic() - started > rule.time_limit:
+            if context.time_limit.has_passed:
                 raise TimeoutError  # It blocked, and so could not be stopped.
             if result is None:
                 return ()

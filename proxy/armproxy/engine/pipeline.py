@@ -31,6 +31,7 @@ from armproxy.engine.writes import Event, State, Write
 from armproxy.operations.readings import Source
 from armproxy.operations.watch import WatchState
 from armproxy.ports import LostError
+from armproxy.protocol.clients import waits_long
 from armproxy.protocol.throttling import is_throttling
 
 _PARSE_IN_THREAD = 128 * 2**10
@@ -84,8 +85,7 @@ class Pipeline:
         while True:
             if write and queues and (late := await self._queue(exchange, write, queues)):
                 return again.refusal if again else await self._refuse(*late, exchange)
-            if self.pacer.gates:
-                await self.pacer.admit(exchange)
+            await self.pacer.admit(exchange)
             if self.index is not index:  # A reload while it waited can have brought a guard.
                 index, guarded = self.index, self.index.plan(original)
                 guards = guarded.guards_on_arrival if write else ()
@@ -231,8 +231,6 @@ class Pipeline:
         finally:
             exchange.upstream += self.shared.clock.monotonic() - began
         exchange.reply = response
-        if self.pacer.rule:
-            self.pacer.observe(exchange, request, response)
         if len(response.body) > _PARSE_IN_THREAD and hold(response.status):
             await asyncio.to_thread(getattr, response, "document")
         if request.method == "GET":
@@ -308,6 +306,8 @@ class Pipeline:
         is_own = operation and operation.owner is exchange and operation.outcome is None
         if not (operation and is_own) or operation.best_source is Source.RESOURCE:
             return None
+        if not waits_long(exchange.original):
+            return None
         if not await self.recorder.decision(rule_id, wanted, exchange):
             return None
         exchange.watch = WatchState.of(operation.request, response, now, overrides=wanted.overrides)
@@ -332,6 +332,7 @@ class Pipeline:
     ) -> _Again | None:
         write, now = exchange.write if request.is_write else None, self.shared.clock.monotonic
         why = retry.why_not(wanted, exchange, request, response, now())
+        why = why or self.pacer.why_not_resend(exchange, response)
         if write and not why:
             why = await self.waits.why_not_resend(exchange, write, wanted, response)
         if why:

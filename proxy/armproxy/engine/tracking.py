@@ -1,7 +1,6 @@
 """Shows replies to the tracker, and passes each operation's end on to its write and the rules."""
 
 import asyncio
-from collections.abc import Callable
 
 from armproxy.api import Operation, Outcome, Request, Response, Rule
 from armproxy.audit import fields
@@ -16,6 +15,7 @@ from armproxy.operations import readings
 from armproxy.operations.follower import Follower, TokenSource
 from armproxy.operations.readings import Source
 from armproxy.operations.tracker import Tracked, Tracker
+from armproxy.protocol.clients import waits_long
 
 
 class Tracking:
@@ -26,12 +26,12 @@ class Tracking:
         hooks: Hooks,
         recorder: Recorder,
         own_token: TokenSource | None,
-        is_strained: Callable[[Request], bool],
     ) -> None:
         self.tracker: Tracker[Exchange] = Tracker(self._ended)
-        self.follower = Follower(self.tracker, shared.send, shared.clock, own_token)
+        take_room = shared.limits.take_room
+        self.follower = Follower(self.tracker, shared.send, shared.clock, own_token, take_room)
         self._writes, self._usage, self._clock = shared.writes, shared.usage, shared.clock
-        self.watching = Watching(self.tracker, shared.send, shared.clock, is_strained)
+        self.watching = Watching(self.tracker, shared.send, shared.clock, take_room)
         self.index = index
         self._hooks = hooks
         self._recorder = recorder
@@ -44,7 +44,10 @@ class Tracking:
     def watched_by(self, poll: Request) -> tuple[Tracked[Exchange], Source] | None:
         polled = self.tracker.find(poll)
         is_watched = polled and polled[0].owner.watch and polled[0].outcome is None
-        return polled if polled and is_watched and polled[1] is not Source.RESOURCE else None
+        if not (polled and is_watched) or polled[1] is Source.RESOURCE:
+            return None
+        # Anybody can poll an operation, not only the client that began it.
+        return polled if waits_long(poll) else None
 
     def take_in(self, exchange: Exchange, request: Request, response: Response) -> None:
         if request.is_write:

@@ -7,11 +7,12 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 
-from armproxy.api import LookupFailedError, Request, ResourceId, ResourceIdError, text_at
+from armproxy.api import LookupFailedError, Request, ResourceId, ResourceIdError, Response, text_at
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
 from armproxy.engine.lookups import PASSING, look_up
-from armproxy.ports import Clock, Send
+from armproxy.engine.rate_limits import RateLimits
+from armproxy.ports import Clock
 from armproxy.protocol.actions import Need, linked_needs, may_link, need_of, scope_of
 from armproxy.protocol.templates import DEPLOYMENTS, Contents, contents_of
 
@@ -27,9 +28,9 @@ _METHODS = {"create": "PUT", "read": "GET", "delete": "DELETE", "action": "POST"
 
 
 class Usage:
-    def __init__(self, audit: AuditLog, send: Send, clock: Clock) -> None:
-        self._audit, self._clock = audit, clock
-        self._look_up = partial(look_up, send, self._sleep, again_on=PASSING)
+    def __init__(self, audit: AuditLog, limits: RateLimits, clock: Clock) -> None:
+        self._audit, self._limits, self._clock = audit, limits, clock
+        self._look_up = partial(look_up, self._send_in_time, self._sleep, again_on=PASSING)
         self._uses: dict[tuple[str | None, ...], records.Use | None] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._slots = asyncio.Semaphore(_MAX_READING)
@@ -124,6 +125,12 @@ class Usage:
 
     async def _sleep(self, seconds: float) -> None:
         await self._clock.alarm(seconds)
+
+    async def _send_in_time(self, lookup: Request) -> Response:
+        """No client waits for these reads, so they wait for room."""
+        while not self._limits.take_room(lookup):
+            await self._sleep(1)
+        return await self._limits.send(lookup)
 
     async def _read_contents(self, write: Request, deployment: ResourceId, caller: Request) -> None:
         scope, is_read = scope_of(deployment), False

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
-from armproxy.api import Memory, Request, Response
+from armproxy.api import Request, Response
 from armproxy.engine.exchange import Exchange
 from armproxy.operations.readings import Source
 from armproxy.operations.tracker import Tracked, Tracker
@@ -15,9 +15,7 @@ from armproxy.operations.watch import WatchState, identity_of, is_running
 from armproxy.ports import Clock, Send, SendError
 
 MAX_HOLD = 25
-"""Well under the shortest time-out of a client, which is 100 s."""
-POLLS_A_SECOND = 5
-"""Of one caller's extra polls. ARM refills its reads by 25 a second."""
+"""Well under the shortest time-out of a client whose polls are held, which is 100 s."""
 
 
 class Watching:
@@ -26,11 +24,10 @@ class Watching:
         tracker: Tracker[Exchange],
         send: Send,
         clock: Clock,
-        is_strained: Callable[[Request], bool],
+        take_room: Callable[[Request], bool],
     ) -> None:
         self._tracker, self._send, self._clock = tracker, send, clock
-        self._is_strained = is_strained
-        self._slots = Memory(clock.monotonic)
+        self._take_room = take_room
         self._ends: WeakKeyDictionary[WatchState, asyncio.Future[None]] = WeakKeyDictionary()
         self._is_stopping = False
 
@@ -82,15 +79,10 @@ class Watching:
 
     def may_poll(self, held: "_Held") -> bool:
         """If not, the watch's next poll is put off."""
-        now, caller = self.now(), held.poll.caller.key
-        if now >= held.watch.due:
+        if self.now() >= held.watch.due or self._take_room(held.poll):
             return True
-        slot = max(self._slots.get(caller, 0), now - 1) + 1 / POLLS_A_SECOND
-        if slot > now or self._is_strained(held.poll):
-            held.watch.put_off(now)
-            return False
-        self._slots.set(caller, slot, 2)
-        return True
+        held.watch.put_off(self.now())
+        return False
 
 
 class _Held:
@@ -154,7 +146,7 @@ class _Held:
         watching, watch = self._watching, self.watch
         due = min(watch.hurried + watch.natural, self.exchange.deadline(MAX_HOLD))
         while watching.now() < due and not self.operation.outcome:
-            reply = await self._extra_poll()
+            reply = await self._extra_poll() if watching.may_poll(self) else None
             if reply and (reply.ok or reply.status == 401 or self.operation.outcome):
                 return reply
             if not await watching.sleep(self, due if watch.is_off else min(watch.next_poll, due)):

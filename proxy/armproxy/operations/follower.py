@@ -1,7 +1,12 @@
-"""Polls the operations that no client is polling."""
+"""Polls the operations that no client is polling.
+
+These polls count against the caller's rate limit, and the log can do without them. So each needs
+room in that limit, the operation that was polled longest ago goes first, and the gaps grow.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import math
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from armproxy.api import Request, Response, Service
@@ -17,12 +22,23 @@ GRACE = 60
 _SWEEP_INTERVAL = 5
 _POLL_TIME_LIMIT = 20
 _PARALLEL_POLLS = 16
+_LONGEST_BACKOFF = 60
+
+
+class _NoRoomError(Exception):
+    pass
 
 
 class Follower:
     def __init__(
-        self, tracker: Tracker[Any], send: Send, clock: Clock, own_token: TokenSource | None
+        self,
+        tracker: Tracker[Any],
+        send: Send,
+        clock: Clock,
+        own_token: TokenSource | None,
+        take_room: Callable[[Request, bool], bool] = lambda poll, is_awaited: True,
     ) -> None:
+        self._take_room = take_room
         self._tracker = tracker
         self._send = send
         self._clock = clock
@@ -35,9 +51,10 @@ class Follower:
     def forget(self, operation: Tracked[Any]) -> None:
         self._refused.pop(operation, None)
 
-    def poll_if_due(self, operation: Tracked[Any]) -> None:
-        if self._clock.monotonic() >= operation.polled + operation.interval:
-            self._start(operation)
+    def poll_if_due(self, operation: Tracked[Any], every: float = math.inf) -> None:
+        """For one whose end a write waits for. `every` shortens the gap that Azure asked for."""
+        if self._clock.monotonic() >= operation.polled + min(operation.interval, every):
+            self._start(operation, is_awaited=True)
 
     def has_lost(self, operation: Tracked[Any]) -> bool:
         """Whether nothing has been heard of it for so long that its end may never be seen."""
@@ -49,27 +66,26 @@ class Follower:
             await self._clock.alarm(_SWEEP_INTERVAL)
             now = self._clock.monotonic()
             self._tracker.expire(now)
-            for operation in self._tracker.open:
-                if now - operation.client_polled > operation.interval + GRACE:
-                    self.poll_if_due(operation)
+            left = (o for o in self._tracker.open if now - o.client_polled > o.interval + GRACE)
+            self._start_all(operation for operation in left if now >= _next_poll(operation))
 
     async def finish(self, seconds: float) -> None:
-        """Poll every open operation at once, then as Azure asks for up to `seconds`."""
-        deadline = self._clock.monotonic() + seconds
-        for operation in self._tracker.open:
-            self._start(operation)
+        """Poll every open operation at once, then as each is due for up to `seconds`."""
+        now = self._clock.monotonic
+        deadline = now() + seconds
+        self._start_all(self._tracker.open)
         while True:
             if self._polls:
                 await asyncio.wait(self._polls.values(), timeout=_POLL_TIME_LIMIT)
-            if self._polls and self._clock.monotonic() < deadline:
+            if self._polls and now() < deadline:
                 continue
             pending = [o for o in self._tracker.open if self._can_poll(o) and o not in self._polls]
-            due = min((o.polled + o.interval for o in pending), default=None)
-            if due is None or due > deadline or self._clock.monotonic() >= deadline:
+            due = min((_next_poll(o, deadline) for o in pending), default=math.inf)
+            if due > deadline or now() >= deadline:
                 return
-            await self._clock.alarm(due - self._clock.monotonic())
-            for operation in pending:
-                self.poll_if_due(operation)
+            # One that is overdue found no room in the rate limit, which takes time to refill.
+            await self._clock.alarm(min(due if due > now() else now() + 1, deadline) - now())
+            self._start_all(o for o in pending if now() >= _next_poll(o, deadline))
 
     def stop(self) -> None:
         for task in self._polls.values():
@@ -90,15 +106,21 @@ class Follower:
     def _own_token_serves(self, operation: Tracked[Any]) -> bool:
         return self._own_token is not None and operation.request.service is Service.ARM
 
-    def _start(self, operation: Tracked[Any]) -> None:
+    def _start_all(self, operations: Iterable[Tracked[Any]]) -> None:
+        for operation in sorted(operations, key=lambda one: one.polled):
+            self._start(operation)
+
+    def _start(self, operation: Tracked[Any], *, is_awaited: bool = False) -> None:
         if operation.outcome is None and operation not in self._polls and self._can_poll(operation):
-            task = self._polls[operation] = asyncio.create_task(self._poll(operation))
+            task = self._polls[operation] = asyncio.create_task(self._poll(operation, is_awaited))
             task.add_done_callback(lambda _: self._polls.pop(operation))
 
-    async def _poll(self, operation: Tracked[Any]) -> None:
+    async def _poll(self, operation: Tracked[Any], is_awaited: bool) -> None:
         source = operation.best_source
         try:
-            response = await self._fetch(operation)
+            response = await self._fetch(operation, is_awaited)
+        except _NoRoomError:
+            return
         except (SendError, TimeoutError):
             response = None
         operation.polled = self._clock.monotonic()
@@ -107,13 +129,13 @@ class Follower:
                 response.stream.close()
             self._tracker.observe(operation, source, response, self._clock.monotonic())
 
-    async def _fetch(self, operation: Tracked[Any]) -> Response | None:
+    async def _fetch(self, operation: Tracked[Any], is_awaited: bool) -> Response | None:
         poller, request = operation.poller, self._poll_request(operation)
         if request is None:
             return None
         response = None
         if self._refused.get(operation) is not poller:
-            response = await self._send_in_turn(request)
+            response = await self._send_in_turn(request, is_awaited)
             if response.status != 401 or operation.outcome:
                 return response
             self._refused[operation] = poller
@@ -122,10 +144,19 @@ class Follower:
             token = await asyncio.wait_for(self._own_token(request.host), _POLL_TIME_LIMIT)
             if token:
                 return await self._send_in_turn(
-                    request.with_header("Authorization", f"Bearer {token}")
+                    request.with_header("Authorization", f"Bearer {token}"), is_awaited
                 )
         return response
 
-    async def _send_in_turn(self, request: Request) -> Response:
+    async def _send_in_turn(self, request: Request, is_awaited: bool) -> Response:
         async with self._slots, asyncio.timeout(_POLL_TIME_LIMIT):
+            # Asked only now, when the replies to the polls before it have told what is left.
+            if not self._take_room(request, is_awaited):
+                raise _NoRoomError
             return await self._send(request)
+
+
+def _next_poll(operation: Tracked[Any], last_chance: float = math.inf) -> float:
+    """The gap is a quarter of the time for which it has been followed, or Retry-After if longer."""
+    backoff = min((operation.polled - operation.client_polled) / 4, _LONGEST_BACKOFF)
+    return max(operation.polled + operation.interval, min(operation.polled + backoff, last_chance))

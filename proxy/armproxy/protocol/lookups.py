@@ -9,7 +9,12 @@ from armproxy.protocol.headers import Headers
 from armproxy.protocol.messages import Request
 
 _URL_CHARACTERS = string.punctuation.replace("#", "")
+_USER_AGENT = "armproxy"
 _IDENTITY_HEADERS = ("Authorization", "x-ms-authorization-auxiliary")
+
+
+def is_lookup(request: Request) -> bool:
+    return request.headers.get("User-Agent") == _USER_AGENT
 
 
 def lookup_for(origin: Request, url: str, method: str = "GET", body: Any = None) -> Request | None:
@@ -23,7 +28,7 @@ def lookup_for(origin: Request, url: str, method: str = "GET", body: Any = None)
     headers = {
         "Host": host if origin.port == 443 else f"{host}:{origin.port}",
         "Accept": "application/json",
-        "User-Agent": "armproxy",
+        "User-Agent": _USER_AGENT,
     } | {name: origin.headers.get(name) for name in _IDENTITY_HEADERS if name in origin.headers}
     request = Request(
         method, target, host, origin.service, origin.port, headers=Headers.of(headers)

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from propcache.api import cached_property
 
-from armproxy.protocol import documents, errors, pointers
+from armproxy.protocol import documents, errors, pointers, retry_after
 from armproxy.protocol.callers import Caller, caller_of
 from armproxy.protocol.clouds import CLOUDS, Service
 from armproxy.protocol.documents import TooLargeError, UnreadableError
@@ -322,14 +322,9 @@ class Response(Message):
     @property
     def retry_after(self) -> float | None:
         """The wait that Azure asks for, in seconds."""
-        for name, unit in (
-            ("Retry-After-Ms", 1e3),
-            ("x-ms-retry-after-ms", 1e3),
-            ("Retry-After", 1),
-        ):
-            if (value := self.headers.get(name)).isdecimal() and len(value) < 10:
-                return int(value) / unit
-        return None
+        if self.status == 429:
+            return retry_after.in_refusal(self.headers, self.lowered)
+        return retry_after.in_headers(self.headers)
 
     def with_status(self, status: int) -> "Response":
         """A copy with another status."""

@@ -9,6 +9,7 @@ from armproxy.audit.log import AuditLog
 from armproxy.engine.context import Facilities, RuleContext
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.lookups import PASSING, look_up
+from armproxy.engine.rate_limits import RateLimits
 from armproxy.engine.usage import Usage
 from armproxy.engine.writes import Writes
 from armproxy.operations.follower import Follower
@@ -40,8 +41,9 @@ class Tenant:
         self._connection = connection
         self._made: dict[Callable[..., Any], Any] = {}
         send, clock, say = connection.send, connection.clock, connection.say
-        usage = Usage(AuditLog(_Nowhere(), clock, say), send, clock)
-        self._facilities = Facilities(send, clock, say, Run(), Writes(clock.monotonic), usage)
+        limits = RateLimits(send, clock)
+        usage = Usage(AuditLog(_Nowhere(), clock, say), limits, clock)
+        self._facilities = Facilities(limits, clock, say, Run(), Writes(clock.monotonic), usage)
 
     def request(self, method: str, target: str, body: Any = None) -> Request:
         headers = Headers.of({"Authorization": self._connection.authorization})
