@@ -3,8 +3,11 @@ BIN := .venv/bin
 RELEASE := .venv-release/bin
 COMPILE := $(RELEASE)/uv pip compile --quiet --universal --generate-hashes --no-header \
 	--python-version 3.11 $(if $(UPGRADE),--upgrade)
+CACHE := $(HOME)/.cache/armproxy
+CLIENTS_DIR ?= $(CACHE)/clients
+BICEP_TYPES ?= $(CLIENTS_DIR)/tools/libexec/bicep/Azure.Bicep.Types.Az.dll
 
-.PHONY: install demo test test-clients test-schedules lint bench lock dist
+.PHONY: install demo test test-clients test-schedules lint bench catalog lock dist
 
 install: .venv/installed
 
@@ -45,6 +48,14 @@ bench: install
 	scripts/install-clients.sh
 	scripts/install-peers.sh
 	scripts/loopback-only.sh $(BIN)/python -m benchmarks $(ONLY)
+
+catalog: install
+	scripts/install-clients.sh
+	$(BIN)/pip install --quiet dnfile==0.18.0
+	rm -rf $(CACHE)/catalog/wheels
+	$(BIN)/pip download --quiet --no-deps --only-binary :all: --dest $(CACHE)/catalog/wheels \
+		--requirement scripts/catalog/sdk-packages.txt
+	$(BIN)/python -m scripts.catalog $(BICEP_TYPES) $(CACHE)/catalog/wheels
 
 # Left alone, uv would give every platform the old cryptography that two of them need.
 lock: .venv-release/installed

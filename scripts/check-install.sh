@@ -23,6 +23,7 @@ test ! -e clone/.venv/bin/pytest
 cp -R clone/examples/walkthrough project
 cd project
 "$offline" terraform init -plugin-dir="$tools/plugins" >/dev/null
+network=/subscriptions/s/resourceGroups/rg/providers/Microsoft.Network
 
 check() {
   eval "$1" >/dev/null
@@ -32,6 +33,11 @@ check() {
   armproxy report --format html "$checkout/tests/fixtures/ed4ed62/audit-log.jsonl" >report.html
   grep -q "prefers-color-scheme" report.html
   grep -q "ParentResourceNotFound" report.html
+  # Only the catalog knows that this action reads, and only its review that the next one writes.
+  for call in "networkInterfaces/n/effectiveRouteTable 0" "networkWatchers/w/troubleshoot 1"; do
+    ARMPROXY_READ_ONLY=true armproxy rules try POST "$network/${call% *}" >tried.txt
+    test "$(grep -c "could change something" tried.txt)" = "${call#* }"
+  done
   rm -r "$scratch/tool" "${scratch:?}/bin"
   echo "It works after: $1"
 }

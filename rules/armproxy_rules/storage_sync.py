@@ -13,6 +13,7 @@ from armproxy import (
     Response,
     Rewrite,
     Rule,
+    effects,
     pointer,
     value_at,
 )
@@ -55,24 +56,6 @@ _PATCHABLE = {
 # Some API versions give these back as strings.
 _NUMBERS = {"volumeFreeSpacePercent", "tierFilesOlderThanDays"}
 _CASE_MATTERS = {"friendlyName", "serverLocalPath"}
-# Clients that read, edit and write send these back, and Azure ignores them.
-_READ_ONLY = {
-    "provisioningstate",
-    "lastworkflowid",
-    "lastoperationname",
-    "syncstatus",
-    "cloudtieringstatus",
-    "recallstatus",
-    "changeenumerationstatus",
-    "syncgroupstatus",
-    "uniqueid",
-    "partnershipid",
-    "backupenabled",
-    "servername",
-    "serverendpointprovisioningstatus",
-    "offlinedatatransferstorageaccountresourceid",
-    "offlinedatatransferstorageaccounttenantid",
-}
 _ENVELOPE = {"id", "name", "type", "systemdata", "location", "tags", "properties"}
 
 
@@ -144,7 +127,13 @@ def _changes(request: Request, current: Response, kind: str) -> dict[str, Any] |
     asked, stored = _member(request, "/properties"), _member(current, "/properties")
     if settings is None or not (isinstance(asked, Mapping) and isinstance(stored, Mapping)):
         return None
-    known = _READ_ONLY | {name.lower() for name in settings}
+    # Clients that read, edit and write send Azure's own fields back, and Azure ignores them.
+    own = (
+        n
+        for n in (*asked, *stored)
+        if effects.is_read_only(request.type or "", pointer("properties", n))
+    )
+    known = {name.lower() for name in (*settings, *own)}
     for document, there, expected in (
         (request.json, current.json, _ENVELOPE),
         (asked, stored, known),

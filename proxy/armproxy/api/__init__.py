@@ -26,6 +26,7 @@ from armproxy.api.match import Match
 from armproxy.api.memory import Memory
 from armproxy.api.rule import Guard, Rule
 from armproxy.api.tools import run_tool
+from armproxy.protocol import effects
 from armproxy.protocol.callers import Caller
 from armproxy.protocol.clouds import Service
 from armproxy.protocol.documents import UnreadableError, dumps, loads, thaw
@@ -74,6 +75,7 @@ __all__ = [
     "Watch",
     "asks_to_wait",
     "dumps",
+    "effects",
     "is_throttling",
     "loads",
     "pointer",

@@ -91,6 +91,8 @@ class Refuse:
     reason: str
     _: KW_ONLY
     code: str = "ArmproxyRefused"
+    retry_after: float | None = None
+    """The refusal is not final: the client gets 429, and is asked to wait that many seconds."""
     details: Mapping[str, Any] = field(default_factory=dict)
 
 

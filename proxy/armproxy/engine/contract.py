@@ -39,6 +39,7 @@ _FIELD_TYPES: dict[str, type | UnionType] = {
     "quote": str,
     "budget": int | float,
     "after": int | float | None,
+    "retry_after": int | float | None,
     "request": Request,
     "response": Response,
 }

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from armproxy.api import Guard, Refuse, Request, Response
+from armproxy.api import Guard, Refuse, Request, Response, effects
 from armproxy.engine import replies
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Candidate
 from armproxy.engine.recorder import Recorder
-from armproxy.engine.writes import Footprint
 
 _FAILED = "The guard failed, so the call was not sent. See the audit log."
 _HAS_REFUSED = "armproxy.has_refused"
@@ -43,12 +42,11 @@ class Guards:
                     continue
                 if not self.shared.observes(guard.id):
                     # Clients swallow a 403 on a read, and azurerm then stores empty keys.
-                    status = 403 if _is_surely_write(request) else 400
+                    status = 400 if _may_read(request) else 403
                     return replies.refusal(guard.id, decision, status)
                 scratch[_HAS_REFUSED] = True
         return None
 
 
-def _is_surely_write(request: Request) -> bool:
-    ends_in_name = request.resource is not None and request.resource.action is None
-    return request.is_write and (ends_in_name or not Footprint(request).only_reads)
+def _may_read(request: Request) -> bool:
+    return effects.only_reads(request) or effects.is_named_like_a_read(effects.action_of(request))

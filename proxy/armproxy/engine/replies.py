@@ -1,5 +1,6 @@
 """The replies that the engine makes or edits itself."""
 
+import math
 from collections.abc import Sequence
 
 from armproxy import ports
@@ -15,9 +16,11 @@ AUDIT_UNAVAILABLE = Response.of_error(
 
 
 def refusal(rule_id: str, decision: Refuse, status: int = 400) -> Response:
-    return Response.of_error(
-        status, decision.code, f"armproxy ({rule_id}): {one_line(decision.reason)}"
-    )
+    message = f"armproxy ({rule_id}): {one_line(decision.reason)}"
+    if decision.retry_after is None:
+        return Response.of_error(status, decision.code, message)
+    seconds = str(math.ceil(decision.retry_after))
+    return Response.of_error(429, decision.code, message).with_header("Retry-After", seconds)
 
 
 def is_refusal(error: AzureError) -> bool:

@@ -4,12 +4,13 @@ from operator import attrgetter
 
 from msgspec import UNSET, Struct
 
+from armproxy.api import Request as Sent
+from armproxy.api import effects
 from armproxy.audit.records import CallRecord, Decision, Error, Operation, Request
 from armproxy.reports.model import Outcome
 
 _LOOK_BACK = 8
 _SUBSTANCE = attrgetter(*(set(Decision.__struct_fields__) - set(CallRecord.__struct_fields__)))
-_READING = ("list", "get")
 
 
 class Repeated(Struct, gc=False):
@@ -106,5 +107,4 @@ def _was_awaited(request: Request) -> bool:
 
 def _asks_if_there(request: Request) -> bool:
     """azurerm also probes by POST, as for a web app's backup settings."""
-    is_listing = request.path.rpartition("/")[2].lower().startswith(_READING)
-    return request.method in ("GET", "HEAD", "DELETE") or (request.method == "POST" and is_listing)
+    return request.method == "DELETE" or effects.only_reads(Sent(request.method, request.path))

@@ -1,39 +1,19 @@
 """Every way in which a call to ARM is known to delete a resource."""
 
-import re
-from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from typing import Any
 from urllib.parse import parse_qsl
 
-from armproxy import Context, LookupFailedError, Request, ResourceId, text_at, value_at
-from armproxy_rules.guards.dropped import LINKED, NETWORKS, can_drop, dropped_by
+from armproxy import Context, LookupFailedError, Request, ResourceId, effects, text_at, value_at
 from armproxy_rules.guards.lookups import stored_at
+from armproxy_rules.guards.losses import IsNear, Loss, anywhere
+from armproxy_rules.guards.owners import lost_with, lost_with_host
 from armproxy_rules.guards.patterns import Steps, steps_of
 from armproxy_rules.pim.access import KINDS
+from armproxy_rules.tables import parsed_id
 
 _DEPLOYMENTS = "microsoft.resources/deployments"
 _STACKS = "microsoft.resources/deploymentstacks"
-_ALIASES = "microsoft.subscription/aliases"
-_DESTRUCTIVE = re.compile(
-    r"(?!list|get|check|validate|un|re(?:store|cover)).*(delete|remove|purge|reimage)"
-)
-# Their `purge` only clears a cache.
-_CACHES = ("microsoft.cdn/", "microsoft.network/frontdoors")
-# For each type of deleted resource: its type in life, and where it keeps the ID that it had.
-_PURGES = {
-    "deletedvaults": ("vaults", "/properties/vaultId"),
-    "deletedmanagedhsms": ("managedhsms", "/properties/mhsmId"),
-    "deletedconfigurationstores": ("configurationstores", "/properties/configurationStoreId"),
-    "deletedservices": ("service", "/properties/serviceId"),
-    "deletedaccounts": ("accounts", ""),
-}
-_OWNERS = (
-    "microsoft.solutions/applications",
-    "microsoft.databricks/workspaces",
-    "microsoft.synapse/workspaces",
-    "microsoft.containerservice/managedclusters",
-    "microsoft.compute/virtualmachines",
-)
 _GRANTS = (
     "assignments",
     "assignmentschedules",
@@ -41,99 +21,98 @@ _GRANTS = (
     "eligibilityschedules",
     "eligibilityschedulerequests",
 )
-_ANY_LINKED = ("subscriptions", None, "resourcegroups", None, "providers", "microsoft.network")
 _ACCESS_POLICIES = "microsoft.keyvault/vaults/accesspolicies"
 # Their bodies hold lists, and these replace nothing.
 _NO_PARENTS = (_DEPLOYMENTS, _ACCESS_POLICIES)
 
 
-class Loss(NamedTuple):
-    steps: Steps
-    how: str
-    """Completes "This call would …", and holds no value from a body."""
-    takes_children: bool = True
-
-
 async def arm_losses(
-    call: Request, context: Context, is_near: Callable[[Steps], bool]
+    call: Request, context: Context, is_near: IsNear
 ) -> AsyncGenerator[Loss, None]:
     """Those that need no lookup come first. Raises LookupFailedError."""
     resource = call.resource
     own = steps_of(resource.path if resource else call.path)
-    action = (resource.action or "").lower() if resource else ""
     if resource is None or call.method not in ("PUT", "PATCH", "POST", "DELETE"):
         yield Loss(own, "do what cannot be told to")
-    elif (call.method == "DELETE" or action == "purge") and _deleted_type(resource):
-        yield Loss(await _purged(call, resource, context, is_near), "purge")
+    elif purge := effects.purge_by(call):
+        yield Loss(await _purged(call, resource, purge, context, is_near), "purge")
     elif call.type == _STACKS and call.method != "POST":
         if call.method == "DELETE":
             yield Loss(own, "delete")
         async for loss in _by_stack(call, resource, context):
             yield loss
     elif call.method == "DELETE":
-        yield Loss(own, "delete")
-        if call.type in (*_OWNERS, _ALIASES):
-            for owned in _owned_by(resource, await stored_at(_read_of(call), context)):
-                yield Loss(steps_of(owned), "delete, with its owner,")
+        for address in (resource, *effects.other_addresses(resource)):
+            yield Loss(steps_of(address.path), "delete")
+        for loss in await lost_with(resource, call.api_version, context, is_near):
+            yield loss
+        for loss in await lost_with_host(call, context, is_near):
+            yield loss
+    elif effects.deletes_by_action(call):
+        async for loss in _by_deleting_action(call, own, context, is_near):
+            yield loss
     elif call.method == "POST":
-        for loss in _by_action(call, resource, own, action):
+        for loss in _by_action(call, resource, own):
             yield loss
     else:
         for loss in _by_put(call, resource, own):
             yield loss
-        # A network's or an interface's link can lead to a protected resource anywhere.
-        has_links = call.type in (NETWORKS, *LINKED) and is_near((*_ANY_LINKED, None, None))
-        if call.type not in _NO_PARENTS and (is_near(own) or has_links) and can_drop(call):
-            for dropped in dropped_by(call, await stored_at(call.target, context) or {}):
-                steps = [*own, *steps_of("/".join(dropped.steps))]
-                yield Loss(steps, f"take away {dropped}, and so a part of")
-                if dropped.detached:
-                    yield Loss(steps_of(dropped.detached), "detach", takes_children=False)
+        for loss in await _dropped(call, own, context, is_near):
+            yield loss
 
 
 def _read_of(call: Request, path: str = "") -> str:
     return f"{path or call.path}?api-version={call.api_version}"
 
 
-def _deleted_type(resource: ResourceId) -> str | None:
-    kind = resource.types[-1].lower() if resource.name else None
-    return kind if kind in _PURGES else None
+async def _dropped(call: Request, own: list[str], context: Context, is_near: IsNear) -> list[Loss]:
+    """The children that a parent's body leaves out, and the associations that it ends."""
+    if call.type in _NO_PARENTS or not effects.can_drop_children(call):
+        return []
+    # The other end of an association can be in any group.
+    reaches_far = effects.can_detach(call.type or "") and is_near(anywhere("microsoft.network"))
+    if not (is_near(own) or reaches_far):
+        return []
+    losses = []
+    for dropped in effects.dropped_children(call, await stored_at(call.target, context) or {}):
+        steps = [*own, *steps_of("/".join(dropped.child))]
+        how = f"take away {dropped}, and so a part of"
+        losses.append(Loss(steps, how, takes_children=dropped.is_child))
+        if dropped.link:
+            losses.append(Loss(steps_of(dropped.link), "detach", takes_children=False))
+    return losses
 
 
 async def _purged(
-    call: Request, deleted: ResourceId, context: Context, is_near: Callable[[Steps], bool]
+    call: Request, deleted: ResourceId, purge: effects.Purge, context: Context, is_near: IsNear
 ) -> Steps:
     """The ID that it had in life. Its path seldom tells the group."""
-    kind, id_pointer = _PURGES[_deleted_type(deleted) or ""]
     names = dict(zip(map(str.lower, deleted.types), map(str.lower, deleted.names), strict=True))
     steps = [
         *("subscriptions", (deleted.subscription or "").lower()),
         *("resourcegroups", names.get("resourcegroups")),
-        *("providers", deleted.namespace.lower(), kind, *steps_of(deleted.name or "")),
+        *("providers", deleted.namespace.lower(), purge.live_type, *steps_of(deleted.name or "")),
     ]
-    if id_pointer and is_near(steps):
-        stored = await context.get(_read_of(call, deleted.path))
-        return steps_of(stored.text(id_pointer)) or steps
+    if purge.live_id and is_near(steps):
+        stored = await stored_at(_read_of(call, deleted.path), context)
+        return steps_of(text_at(stored, purge.live_id)) or steps
     return steps
 
 
-def _owned_by(owner: ResourceId, stored: Mapping[str, Any] | None) -> Iterator[str]:
-    properties = value_at(stored, "/properties")
-    yield from filter(None, [text_at(properties, "/managedResourceGroupId")])
-    if group := text_at(properties, "/nodeResourceGroup") or text_at(
-        properties, "/managedResourceGroupName"
-    ):
-        yield f"/subscriptions/{owner.subscription}/resourceGroups/{group}"
-    # azurerm deletes the alias and then cancels the subscription, so this comes first.
-    if owner.type.lower() == _ALIASES and (found := text_at(properties, "/subscriptionId")):
-        yield f"/subscriptions/{found}"
-    lists = ("/storageProfile/dataDisks", "/networkProfile/networkInterfaces")
-    parts = [value_at(properties, "/storageProfile/osDisk")]
-    parts += [part for at in lists for part in _listed(value_at(properties, at))]
-    for part in parts:
-        option = text_at(part, "/deleteOption") or text_at(part, "/properties/deleteOption")
-        if option.lower() == "delete":
-            yield from filter(None, [text_at(part, "/managedDisk/id") or text_at(part, "/id")])
+async def _by_deleting_action(
+    call: Request, own: list[str], context: Context, is_near: IsNear
+) -> AsyncGenerator[Loss, None]:
+    """A bulk delete is sent to a region, and names its resources in the body."""
+    yield Loss(own, "delete a part or the contents of")
+    has_body = bool(call.body or call.stream)
+    if has_body and (call.document is None or call.repeated_keys):
+        yield Loss(own[:2], "send a body that cannot be read, and so could delete")
+    named = list(effects.ids_in(call.document))
+    for text in named:
+        yield Loss(steps_of(text), "delete")
+    for resource in filter(None, map(parsed_id, named)):
+        for loss in await lost_with(resource, None, context, is_near):
+            yield loss
 
 
 async def _by_stack(
@@ -156,7 +135,8 @@ async def _by_stack(
         yield Loss(steps_of(text_at(managed, "/id")), how)
 
 
-def _by_action(call: Request, resource: ResourceId, own: list[str], action: str) -> Iterator[Loss]:
+def _by_action(call: Request, resource: ResourceId, own: list[str]) -> Iterator[Loss]:
+    action = effects.action_of(call)
     if action == "moveresources":
         named = call.get("/resources")
         is_clear = isinstance(named, list) and all(isinstance(one, str) for one in named)
@@ -165,10 +145,6 @@ def _by_action(call: Request, resource: ResourceId, own: list[str], action: str)
         yield from (Loss(steps_of(one), "move") for one in named)
     elif action == "cancel" and resource.namespace.lower() == "microsoft.subscription":
         yield Loss(own[:2], "cancel the subscription of")
-    elif _DESTRUCTIVE.match(action) and not (
-        action == "purge" and (call.type or "").startswith(_CACHES)
-    ):
-        yield Loss(own, "delete a part or the contents of")
 
 
 def _by_put(call: Request, resource: ResourceId, own: list[str]) -> Iterator[Loss]:

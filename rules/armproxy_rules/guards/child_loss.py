@@ -3,9 +3,18 @@
 import asyncio
 from dataclasses import dataclass
 
-from armproxy import Context, Decisions, Guard, LookupFailedError, Match, Note, Refuse, Request
-from armproxy_rules.guards.dropped import PARENTS, can_drop, dropped_by
-from armproxy_rules.guards.lookups import stored_at
+from armproxy import (
+    Context,
+    Decisions,
+    Guard,
+    LookupFailedError,
+    Match,
+    Note,
+    Refuse,
+    Request,
+    effects,
+)
+from armproxy_rules.guards.lookups import stored_at, while_throttled
 
 _MAX_NAMED = 10
 _SECONDS_FOR_A_NOTE = 3
@@ -28,7 +37,7 @@ class ChildLoss(Guard):
     code = "ArmproxyChildLoss"
     protective = False
     settings_type = Settings
-    match = Match(methods={"PUT"}, types=PARENTS.keys())
+    match = Match(methods={"PUT"}, types={"Microsoft.Network/*", "Microsoft.KeyVault/vaults"})
 
     def __init__(self, settings: Settings | None = None) -> None:
         super().__init__(settings)
@@ -37,15 +46,18 @@ class ChildLoss(Guard):
     async def on_request(self, request: Request, context: Context) -> Decisions:
         # Azure refuses a body that is not JSON, and a note on an earlier try has said it all.
         is_pointless = request.document is None or context.attempt > 1
-        if not can_drop(request) or (not self.protective and (is_pointless or context.is_racing())):
+        if not effects.can_drop_children(request) or (
+            not self.protective and (is_pointless or context.is_racing())
+        ):
             return None
         try:
             async with asyncio.timeout(None if self.protective else _SECONDS_FOR_A_NOTE):
                 stored = await stored_at(request.target, context, patient=self.protective)
         except (LookupFailedError, TimeoutError) as error:
             reason = f"What this PUT would delete could not be read. {error}"
-            return Refuse(reason, code=self.code) if self.protective else None
-        if not (lost := [str(one) for one in dropped_by(request, stored or {})]):
+            refusal = while_throttled(error, self.code) or Refuse(reason, code=self.code)
+            return refusal if self.protective else None
+        if not (lost := [str(one) for one in effects.dropped_children(request, stored or {})]):
             return None
         more = f", and {len(lost) - _MAX_NAMED} more" if len(lost) > _MAX_NAMED else ""
         named = ", ".join(lost[:_MAX_NAMED]) + more

@@ -4,14 +4,15 @@ import re
 from collections.abc import AsyncGenerator, Sequence
 from urllib.parse import quote
 
-from armproxy import Context, Request, text_at
-from armproxy_rules.guards.arm_losses import Loss
-from armproxy_rules.guards.dropped import can_drop, dropped_by
+from armproxy import Context, Request, effects, text_at
 from armproxy_rules.guards.lookups import stored_at
+from armproxy_rules.guards.losses import Loss
 from armproxy_rules.guards.patterns import Pattern, graph_steps
 from armproxy_rules.tables import GUID
 
 _DESTRUCTIVE = re.compile(r"(?:microsoft\.graph\.)?(?:remove|delete|permanentdelete)")
+# Shortening one of these lists is an update.
+_LABELS = ("tags", "notificationemailaddresses")
 _ANY_OBJECT = "directoryobjects"
 _DELETED = ["directory", "deleteditems"]
 _WITH_ALIASES = ("applications", "serviceprincipals", "users", "groups", "devices", _ANY_OBJECT)
@@ -54,15 +55,16 @@ async def graph_losses(
     elif call.method == "POST" and _DESTRUCTIVE.match(action):
         found = [(own, "remove a part of")]
         found += [([_ANY_OBJECT, own[2]], "delete")] if own[:2] == _DELETED and own[2:] else []
-    elif can_drop(call):
+    elif effects.can_remove(call):
         names = [loss.steps async for loss in named(own, "")]
         if any(
             one.covers(steps) or one.could_be_below(steps) for one in patterns for steps in names
         ):
-            for dropped in dropped_by(call, await stored_at(call.path, context) or {}):
-                for steps in names:
-                    place = [*steps, *map(str.lower, dropped.steps)]
-                    yield Loss(place, f"remove entries of {dropped} from")
+            removals = effects.removed_entries(call, await stored_at(call.path, context) or {})
+            for shortened in dict.fromkeys(one.path[:-1] for one in removals):
+                for steps in names if shortened[-1].lower() not in _LABELS else ():
+                    place = [*steps, *map(str.lower, shortened)]
+                    yield Loss(place, f"remove entries of {'/'.join(shortened)} from")
     for steps, how in found:
         async for loss in named(steps, how):
             yield loss

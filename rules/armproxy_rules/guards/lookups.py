@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from armproxy import Context, LookupFailedError
+from armproxy import Context, LookupFailedError, Refuse, is_throttling
+
+_USUAL_PAUSE = 10
 
 
 async def stored_at(
@@ -19,3 +21,12 @@ async def stored_at(
     if reply.status != 200 or reply.document is None:
         raise LookupFailedError(f"Azure answered the read with {reply.status}.", reply)
     return reply.json
+
+
+def while_throttled(error: Exception, code: str) -> Refuse | None:
+    """A throttled read shows nothing against the call, so its client is asked to come again."""
+    reply = error.response if isinstance(error, LookupFailedError) else None
+    if not (reply and is_throttling(reply)):
+        return None
+    reason = "Azure throttles the read that must come before this call. Send it again later."
+    return Refuse(reason, code=code, retry_after=reply.retry_after or _USUAL_PAUSE)

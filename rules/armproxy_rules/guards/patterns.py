@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
-from armproxy import GraphPath, ResourceId, ResourceIdError, split_path
-from armproxy_rules.tables import GUID
+from armproxy import GraphPath, ResourceId, ResourceIdError, effects, split_path
+from armproxy_rules.tables import GUID, parsed_id
 
 Steps = Sequence[str | None]
 """The segments of a path in lower case. None is one that is not known."""
@@ -20,29 +20,12 @@ _GRAPH_ROOTS = re.compile(
     "|administrativeunits|identity(governance)?|policies|rolemanagement|oauth2permissiongrants"
 )
 _KEYED_BY_ID = ("applications", "serviceprincipals", "groups", "users")
-# For a pattern such as `*/subnets/db`, which does not say what holds its resource.
-_PARENT_TYPES = {
-    "agentpools": ("managedclusters",),
-    "containers": ("storageaccounts", "blobservices", "databaseaccounts", "sqldatabases"),
-    "databases": ("servers", "flexibleservers", "managedinstances", "clusters", "redisenterprise"),
-    "eventhubs": ("namespaces",),
-    "keys": ("vaults",),
-    "queues": ("storageaccounts", "queueservices", "namespaces"),
-    "routes": ("routetables",),
-    "secrets": ("vaults",),
-    "securityrules": ("networksecuritygroups",),
-    "shares": ("storageaccounts", "fileservices"),
-    "slots": ("sites",),
-    "sqldatabases": ("databaseaccounts",),
-    "subnets": ("virtualnetworks",),
-    "tables": ("storageaccounts", "tableservices", "workspaces", "databaseaccounts"),
-    "topics": ("namespaces", "domains"),
-}
-_TOP_LEVEL_TYPES = {"vaults", "disks", "registries", "virtualmachines"}
-_TOP_LEVEL_TYPES.update(kind for kinds in _PARENT_TYPES.values() for kind in kinds)
 _UNEXPANDED = re.compile(
     r"[{}<>]|\$(?!(?:web|root|logs|default)\b)|[,; ]\s*(?:/|\*/)", re.IGNORECASE
 )
+# Terraform joins two IDs with one of the first two. None can stand in the path of a call.
+_NOT_IN_A_PATH = re.compile(r"[|;?#]")
+_AZURE_HOST = re.compile(r"graph:|https://(management|(dod-|microsoft)?graph)\.", re.IGNORECASE)
 _EXAMPLES = "such as /subscriptions/*/resourceGroups/prod or /applications/OBJECT_ID"
 
 
@@ -82,6 +65,13 @@ class Pattern:
             raise ValueError(f"{text[:200]!r} is empty or has an empty part. Is a variable unset?")
         if _UNEXPANDED.search(path):
             raise ValueError(f"{text!r} holds a variable, a placeholder or several patterns")
+        if found := _NOT_IN_A_PATH.search(path):
+            raise ValueError(
+                f"{text!r} holds {found[0]!r}, and so is not the ID that Azure uses. Terraform "
+                "joins two IDs in this way. Give the resource's own, as `az resource show` has it"
+            )
+        if host and not _AZURE_HOST.match(text):
+            raise ValueError(f"{text!r} is on a host that the proxy does not see into")
         if len(steps) == 1 and GUID.fullmatch(steps[0]):
             steps = ["directoryobjects", *steps]
         if steps[0] in _ARM_ROOTS or steps[0].startswith("*"):
@@ -93,7 +83,21 @@ class Pattern:
         globs = graph_steps(graph)
         # An object's ID is the same in every collection.
         is_one_object = len(globs) > 1 and GUID.fullmatch(globs[1])
+        has_key = is_one_object or len(globs) == 1 or re.search("[*=@]", globs[1])
+        if globs[0] in _KEYED_BY_ID and not has_key:
+            raise ValueError(f"{text!r} has a name, and Graph knows an object only by its ID")
         return cls(text, _globs(["*", *globs[1:]] if is_one_object else globs), globs[0])
+
+    def other_forms(self) -> list["Pattern"]:
+        """The same thing under its other addresses."""
+        # An ID that stands alone can be a subscription's too.
+        if GUID.fullmatch(self.text.lower()):
+            return [Pattern(self.text, ("subscriptions", self.text.lower()))]
+        # From its last provider on, it reads as an ID at the tenant.
+        _, found, own = "/".join(self.globs).rpartition("providers/")
+        resource = parsed_id(f"/providers/{own}") if found and "*" not in own else None
+        has_others = resource and resource.name and effects.other_addresses(resource)
+        return [Pattern(self.text, ("providers", *own.split("/")))] if has_others else []
 
     def covers(self, steps: Steps) -> bool:
         """Whether it names this, or something above this."""
@@ -108,20 +112,23 @@ class Pattern:
         if "providers" not in steps:
             above_groups = {"subscriptions", "resourcegroups"}
             return any(len(steps) < 4 or above_groups.isdisjoint(rest) for rest in rests)
-        return any(rest and steps[-2] in _PARENT_TYPES.get(rest[0], ()) for rest in rests)
+        # A pattern such as `*/subnets/db` does not say what holds its resource.
+        return any(rest and steps[-2] in (effects.parents_of(rest[0]) or ()) for rest in rests)
 
     def doubt(self) -> str | None:
         """Why it may protect less than its author thinks."""
-        first, second, *_ = *self.globs, "*", "*"
         if self.is_graph:
-            is_name = first in _KEYED_BY_ID and not re.search("[*=@]", second)
-            return "Graph knows an object by its ID, and not by its name" if is_name else None
-        if first == "subscriptions" and "*" not in second and not GUID.fullmatch(second):
-            return "ARM knows a subscription by its ID, and not by its name"
+            return None
+        _, found, own = "/".join(self.globs).rpartition("providers/")
+        if found:
+            namespace, *rest = own.split("/")
+            kind = "/".join([namespace, *rest[::2]])
+            is_unknown = rest and "*" not in kind and not effects.is_known_type(kind)
+            return f"Azure's definitions have no type {kind}" if is_unknown else None
         kinds = (kind for star, kind in pairwise(self.globs) if star == "*" and kind.isalpha())
-        kind = next(kinds, None) if {"providers", "resourcegroups"}.isdisjoint(self.globs) else None
-        if kind and kind not in (*_PARENT_TYPES, *_TOP_LEVEL_TYPES):
-            return f"if {kind} have a parent, write its provider and type in, or it can be deleted"
+        first = next(kinds, None) if "resourcegroups" not in self.globs else None
+        if first and effects.parents_of(first) is None:
+            return f"Azure's definitions have no {first}, so their parent can be deleted"
         return None
 
     def _walk(self, steps: Steps) -> Iterator[tuple[set[int], set[int]]]:
@@ -153,6 +160,9 @@ def _globs(steps: list[str]) -> tuple[str, ...]:
 def _checked_id(text: str, steps: list[str]) -> list[str]:
     if steps[0] != "*" and steps[0].startswith("*"):
         return ["*", *steps]
+    is_named = len(steps) > 1 and "*" not in steps[1] and not GUID.fullmatch(steps[1])
+    if steps[0] == "subscriptions" and is_named:
+        raise ValueError(f"{text!r} has a name, and ARM knows a subscription only by its ID")
     if "*" not in steps[2:] and steps[0] != "*":
         try:
             resource = ResourceId.parse("/".join(steps))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from armproxy import (
     Context,
@@ -18,8 +18,9 @@ from armproxy import (
 from armproxy_rules.guards.arm_losses import arm_losses
 from armproxy_rules.guards.batches import ANY_WRITE, UnclearError, calls_in
 from armproxy_rules.guards.graph_losses import graph_losses
+from armproxy_rules.guards.lookups import while_throttled
+from armproxy_rules.guards.losses import Loss
 from armproxy_rules.guards.patterns import Pattern, Steps
-from armproxy_rules.tables import GUID
 
 _LIFT = (
     "To allow it, take that pattern out of --protect, ARMPROXY_PROTECT or protect in the settings."
@@ -36,8 +37,8 @@ class Protect(Guard):
     """Refuses every call that would lose a protected resource. Turn it on with --protect PATTERN.
 
     That covers its own delete and an ancestor's, a purge, a move, a Complete deployment, a stack,
-    a batch, a parent's PUT that drops it, and the end of its links and PIM grants. Updates,
-    neighbours and incremental deployments pass.
+    a batch, a bulk delete, the delete of its owner, a parent's PUT that drops it, and the end of
+    its links and PIM grants. Updates, neighbours and incremental deployments pass.
     """
 
     id = "protect"
@@ -50,10 +51,8 @@ class Protect(Guard):
 
     def __init__(self, settings: Settings | None = None) -> None:
         super().__init__(settings)
-        patterns = [Pattern.parse(text) for text in dict.fromkeys(self.settings.patterns)]
-        # An ID that stands alone can be a subscription's too.
-        alone = (one.text for one in patterns if GUID.fullmatch(one.text.lower()))
-        patterns += [replace(Pattern.parse(f"/subscriptions/{text}"), text=text) for text in alone]
+        parsed = map(Pattern.parse, dict.fromkeys(self.settings.patterns))
+        patterns = [form for one in parsed for form in (one, *one.other_forms())]
         self._patterns = {
             service: [one for one in patterns if one.is_graph == (service is Service.GRAPH)]
             for service in Service
@@ -76,19 +75,21 @@ class Protect(Guard):
             for call in calls_in(request):
                 if call.is_write and (found := await _loss_in(call, patterns, context)):
                     subject = "This call" if call is request else "A call in this batch"
-                    reason = f"{subject} would {found[0]} what {found[1].text} protects. {_LIFT}"
-                    return Refuse(reason, code=self.code)
+                    loss, pattern = found
+                    reason = f"{subject} would {loss.how} what {pattern.text} protects."
+                    advice = f"{loss.advice} {_LIFT}".strip()
+                    return Refuse(f"{reason} {advice}", code=self.code)
         except (UnclearError, LookupFailedError) as error:
-            named = ", ".join(one.text for one in patterns)
+            named = ", ".join(dict.fromkeys(one.text for one in patterns))
             doubt = f"Whether this call spares {named} cannot be told: {str(error).rstrip('.')}."
-            return Refuse(f"{doubt} {_LIFT}", code=self.code)
+            return while_throttled(error, self.code) or Refuse(f"{doubt} {_LIFT}", code=self.code)
         return None
 
 
 async def _loss_in(
     call: Request, patterns: list[Pattern], context: Context
-) -> tuple[str, Pattern] | None:
-    """How it would lose something protected, and the pattern that names that."""
+) -> tuple[Loss, Pattern] | None:
+    """What it would lose that is protected, and the pattern that names that."""
 
     def is_near(steps: Steps) -> bool:
         return any(one.covers(steps) or one.could_be_below(steps) for one in patterns)
@@ -99,8 +100,9 @@ async def _loss_in(
         else arm_losses(call, context, is_near)
     )
     async with aclosing(losses):
-        async for steps, how, takes_children in losses:
+        async for loss in losses:
             for pattern in patterns:
-                if pattern.covers(steps) or (takes_children and pattern.could_be_below(steps)):
-                    return how, pattern
+                is_below = loss.takes_children and pattern.could_be_below(loss.steps)
+                if is_below or pattern.covers(loss.steps):
+                    return loss, pattern
     return None

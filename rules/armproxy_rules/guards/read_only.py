@@ -1,23 +1,10 @@
 """Rule `read-only`."""
 
-import re
 from dataclasses import dataclass
 
-from armproxy import Context, Decisions, Guard, Refuse, Request
+from armproxy import Context, Decisions, Guard, Refuse, Request, effects
 from armproxy_rules.guards.batches import ANY_WRITE, UnclearError, calls_in
 
-_ARM_READS = re.compile(
-    r"list\w*|check\w*availability|sharedkeys|readonlykeys|pnscredentials|getcallbackconfig"
-    r"|getfullurl|retrieveregistrationtoken|getstatus|exporttemplate|validate|whatif"
-    r"|validateresources|validatemoveresources|calculatetemplatehash|publishxml"
-)
-_READS_OF_ONE_PROVIDER = {
-    ("microsoft.resourcegraph", "resources"),
-    ("microsoft.hdinsight", "configurations"),
-}
-_GRAPH_READS = re.compile(
-    r"(?:microsoft\.graph\.)?(?:getbyids|(?:get|check)member(?:groups|objects))"
-)
 _REGISTRATION = "Set ARM_RESOURCE_PROVIDER_REGISTRATIONS=none, so that azurerm registers nothing."
 _LIFT = "To allow it, run without --read-only, or read_only in the settings."
 
@@ -25,7 +12,7 @@ _LIFT = "To allow it, run without --read-only, or read_only in the settings."
 @dataclass(frozen=True)
 class Settings:
     also_allow: tuple[str, ...] = ()
-    """More POSTs that only read, each by its action, such as "queryResults"."""
+    """More POSTs that only read, each by its action, such as "runQuery"."""
 
 
 class ReadOnly(Guard):
@@ -51,7 +38,7 @@ class ReadOnly(Guard):
         if not writes:
             return None
         subject = "this call" if writes == [request] else "a call in this batch"
-        advice = _REGISTRATION if _action(writes[0]) == "register" else _LIFT
+        advice = _REGISTRATION if effects.action_of(writes[0]) == "register" else _LIFT
         reason = f"This run is read-only, and {subject} could change something. {advice}"
         return Refuse(reason, code=self.code)
 
@@ -60,20 +47,6 @@ class ReadOnly(Guard):
         return None if is_judged else await self.on_arrival(request, context)
 
     def _only_reads(self, call: Request) -> bool:
-        if call.method != "POST":
-            return not call.is_write
-        action = _action(call)
-        if action and action in map(str.lower, self.settings.also_allow):
-            return True
-        if call.graph:
-            return bool(_GRAPH_READS.fullmatch(action))
-        namespace = call.resource.namespace.lower() if call.resource else ""
-        return (namespace, action) in _READS_OF_ONE_PROVIDER or bool(_ARM_READS.fullmatch(action))
-
-
-def _action(call: Request) -> str:
-    """Empty where the last segment is a name."""
-    if graph := call.graph:
-        steps = [graph.key or "", *graph.rest]
-        return steps[-1] if len(steps) <= 2 or graph.collection == "directory" else ""
-    return (call.resource.action or "").lower() if call.resource else ""
+        action = effects.action_of(call)
+        is_allowed = bool(action) and action in map(str.lower, self.settings.also_allow)
+        return is_allowed or effects.only_reads(call)

@@ -1,8 +1,11 @@
 """Each way to lose a resource, beside a harmless neighbour."""
 
+import asyncio
+
 import pytest
 
-from armproxy import Response, Run
+from armproxy import Response, Run, with_value
+from armproxy.protocol import catalog
 from armproxy.simulator import SUBSCRIPTION
 from armproxy.testing import GRAPH, GROUP, Harness
 from armproxy_rules.guards.protect import Protect, Settings
@@ -59,6 +62,13 @@ AKS, VM, MANAGED = (
     "Compute/virtualMachines",
     "Solutions/applications",
 )
+ENVIRONMENTS = "App/managedEnvironments"
+PLAN, SITE = (f"{GROUP}/providers/Microsoft.Web/{kind}" for kind in ("serverfarms/p", "sites/s"))
+MACHINE = f"{GROUP}/providers/Microsoft.Compute/virtualMachines/m"
+BULK = f"{OTHER}/providers/Microsoft.Compute/locations/westus2/virtualMachinesBulkDelete"
+PROFILE = f"{GROUP}/providers/Microsoft.Network/trafficManagerProfiles/t"
+ENDPOINT = {"name": "e", "id": f"{PROFILE}/azureEndpoints/e"}
+ROLE = f"providers/Microsoft.Authorization/roleDefinitions/{APP}"
 APPLICATION = {"id": APP, "appId": APP_ID, "web": {"redirectUris": ["a", "b"]}}
 STORED = {
     NETWORK: {"properties": {"subnets": [{"name": "db"}, {"name": "web"}]}},
@@ -73,6 +83,18 @@ STORED = {
     owner(AKS, "a"): {"properties": {"nodeResourceGroup": "rg"}},
     owner(AKS, "b"): {"properties": {"nodeResourceGroup": "nodes"}},
     owner(MANAGED, "a"): {"properties": {"managedResourceGroupId": GROUP}},
+    owner(ENVIRONMENTS, "a"): {"properties": {"infrastructureResourceGroup": "rg"}},
+    owner(ENVIRONMENTS, "b"): {"properties": {"infrastructureResourceGroup": "infra"}},
+    f"{HOME}/resourceGroups": {
+        "value": [
+            {"id": GROUP, "managedBy": f"{OTHER}-2/providers/Contoso.Novel/things/a"},
+            {"id": OTHER},
+        ]
+    },
+    **{f"{SITE}{n}": {"properties": {"serverFarmId": f"{PLAN}{n[0]}"}} for n in ("1", "2a", "2b")},
+    f"{PLAN}1/sites": {"value": [{"id": f"{SITE}1"}]},
+    f"{PLAN}2/sites": {"value": [{"id": f"{SITE}2a"}, {"id": f"{SITE}2b"}]},
+    PROFILE: {"properties": {"endpoints": [ENDPOINT]}},
     owner(VM, "a"): machine("Delete"),
     owner(VM, "b"): machine("Detach"),
     stack(OTHER, "far"): {"properties": {"resources": [{"id": VAULT}]}},
@@ -122,6 +144,73 @@ WAYS = {
     ),
     "a cluster's nodes": (GROUP, ("DELETE", owner(AKS, "a")), ("DELETE", owner(AKS, "b"))),
     "a managed group": (VAULT, ("DELETE", owner(MANAGED, "a")), ("DELETE", owner(MANAGED, "b"))),
+    "an environment's group": (
+        VAULT,
+        ("DELETE", owner(ENVIRONMENTS, "a")),
+        ("DELETE", owner(ENVIRONMENTS, "b")),
+    ),
+    "an owner of an unknown type": (
+        VAULT,
+        ("DELETE", f"{OTHER}-2/providers/Contoso.Novel/things/a"),
+        ("DELETE", f"{OTHER}-2/providers/Contoso.Novel/things/ab"),
+    ),
+    "an owner's group": (VAULT, ("DELETE", f"{OTHER}-2"), ("DELETE", OTHER)),
+    "a plan's last app": (
+        f"{PLAN}1",
+        ("DELETE", f"{SITE}1"),
+        ("DELETE", f"{SITE}1?deleteEmptyServerFarm=False"),
+    ),
+    "a last app, and one of two": (f"{PLAN}*", ("DELETE", f"{SITE}1"), ("DELETE", f"{SITE}2a")),
+    "two answers on the plan": (
+        f"{PLAN}1",
+        ("DELETE", f"{SITE}1?deleteEmptyServerFarm=true&deleteEmptyServerFarm=false"),
+        ("DELETE", f"{SITE}2a"),
+    ),
+    "both apps in a batch": (
+        f"{PLAN}2",
+        arm_batch(("DELETE", f"{SITE}2a"), ("DELETE", f"{SITE}2b")),
+        ("DELETE", f"{SITE}1"),
+    ),
+    "a bulk delete": (
+        MACHINE,
+        ("POST", BULK, {"resources": {"ids": [MACHINE + "2", MACHINE]}}),
+        ("POST", BULK, {"resources": {"ids": [MACHINE + "2"]}}),
+    ),
+    "a bulk delete's disks": (
+        DISK,
+        ("POST", BULK, {"resources": {"ids": [owner(VM, "a")]}}),
+        ("POST", BULK, {"resources": {"ids": [owner(VM, "b")]}}),
+    ),
+    "a bulk delete that cannot be read": (
+        MACHINE,
+        ("POST", BULK, b"?"),
+        ("POST", BULK.replace("Delete", "Start"), {"resources": {"ids": [MACHINE]}}),
+    ),
+    "an endpoint left out": (
+        ENDPOINT["id"],
+        ("PUT", PROFILE, {"properties": {"endpoints": [{"name": "other"}]}}),
+        ("PUT", PROFILE, {"properties": {"endpoints": [{"name": "e"}]}}),
+    ),
+    "no endpoints at all": (
+        ENDPOINT["id"],
+        ("PUT", PROFILE, {"properties": {}}),
+        ("PATCH", PROFILE, {"properties": {"profileStatus": "Disabled"}}),
+    ),
+    "a role at its scope": (
+        f"{HOME}/{ROLE}",
+        ("DELETE", f"{GROUP}/{ROLE}"),
+        ("DELETE", f"{GROUP}/{ROLE}".replace(APP, STRANGER)),
+    ),
+    "a role at a management group": (
+        f"{GROUP}/{ROLE}",
+        ("DELETE", f"/providers/Microsoft.Management/managementGroups/m/{ROLE}"),
+        ("PUT", f"{HOME}/{ROLE}", {}),
+    ),
+    "any role": (
+        f"{HOME}/{ROLE}".replace(APP, "*"),
+        ("DELETE", f"{GROUP}/{ROLE}"),
+        ("DELETE", f"/subscriptions/{STRANGER}/{ROLE}"),
+    ),
     "a machine's disk": (DISK, ("DELETE", owner(VM, "a")), ("DELETE", owner(VM, "b"))),
     "a purge": (GROUP, ("POST", f"{DELETED}/prod/purge"), ("POST", f"{DELETED}/dev/purge")),
     "a purge unseen": (
@@ -332,6 +421,58 @@ async def test_a_write_is_refused_when_the_read_that_would_clear_it_fails():
 
 
 @pytest.mark.parametrize(
+    "kind", [name for name in catalog.type_names() if catalog.type_of(name).owned_groups]
+)
+async def test_every_owner_of_a_managed_group_is_seen(kind):
+    namespace, *types = kind.split("/")
+    path = f"{OTHER}/providers/{namespace}/" + "/".join(f"{one}/x" for one in types)
+    for field in catalog.type_of(kind).owned_groups:
+        for group, status in (("rg", 403), (GROUP, 403), ("another", 200)):
+            proxy = guarded(VAULT, Response.of(200, with_value({}, field, group)))
+            assert (await proxy.send("DELETE", path)).status == status
+
+
+@pytest.mark.parametrize(
+    ("kind", "segment", "field"),
+    [
+        (name, *child)
+        for name in catalog.type_names()
+        for child in catalog.type_of(name).children.items()
+        if child[1].lower() not in catalog.reviewed("only_shown")
+    ],
+)
+async def test_every_child_that_a_parents_put_drops_is_seen(kind, segment, field):
+    namespace, *types = kind.split("/")
+    parent = f"{GROUP}/providers/{namespace}/" + "/".join(f"{one}/x" for one in types)
+    stored = {"properties": {field: [{"name": "c", "id": f"{parent}/{segment}/c"}]}}
+    proxy = guarded(f"{parent}/{segment}/c", Response.of(200, stored))
+    assert (await proxy.send("PUT", parent, {"properties": {field: []}})).status == 403
+    assert (await proxy.send("PUT", parent, stored)).status == 200
+
+
+async def test_two_apps_that_are_deleted_side_by_side_do_not_take_their_plan():
+    proxy = guarded(f"{PLAN}2")
+    proxy.latency = 1
+    replies = await asyncio.gather(*(proxy.send("DELETE", f"{SITE}2{n}") for n in "ab"))
+    assert 403 in [reply.status for reply in replies]
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(45, 200), (1000, 429)])
+async def test_a_throttled_read_is_waited_out_and_is_no_final_refusal(seconds, status):
+    proxy = guarded(SUBNET)
+    until = proxy.clock.monotonic() + seconds
+    throttled = Response.of_error(429, "TooManyRequests", "Wait.").with_header("Retry-After", "20")
+    proxy.azure.intercepts.insert(
+        0,
+        lambda call, below: (
+            throttled if not call.is_write and proxy.clock.monotonic() < until else below(call)
+        ),
+    )
+    reply = await proxy.send("PUT", NETWORK, STORED[NETWORK] | {"tags": {"a": "b"}})
+    assert (reply.status, reply.retry_after) == (status, 20 if status == 429 else None)
+
+
+@pytest.mark.parametrize(
     "pattern",
     [
         "",
@@ -346,21 +487,30 @@ async def test_a_write_is_refused_when_the_read_that_would_clear_it_fails():
         "/subscriptions//resourceGroups/prod",
         "C:/Program Files/Git/subscriptions/s",
         "/subscriptions/" + "x" * 3000,
+        f"{VAULT}|audit",
+        f"{HOME}/{ROLE}|{GROUP}",
+        f"{SUBNET};{NSG}",
+        f"{VAULT}?api-version=2023-07-01",
+        "https://prod.vault.azure.net/secrets/password",
+        f"https://portal.azure.com{VAULT}",
+        "/subscriptions/my-prod/resourceGroups/rg",
+        "/groups/Platform Admins",
     ],
 )
 def test_a_pattern_that_can_match_nothing_is_an_error(pattern):
-    with pytest.raises(ValueError, match=r"empty|no resource ID|neither|holds a variable"):
+    with pytest.raises(ValueError, match=r"empty|no resource ID|neither|holds|has a name|a host"):
         Protect(Settings((pattern,)))
 
 
 @pytest.mark.parametrize(
     ("pattern", "is_doubtful"),
     [
-        ("/subscriptions/my-prod/resourceGroups/rg", True),
-        ("/groups/Platform Admins", True),
+        (VAULT.replace("vaults", "vault"), True),
+        (f"https://management.azure.com{VAULT}/*", False),
+        ("*/azureEndpoints/e", False),
         ("*/widgets/w", True),
         ("*/vaults/prod", False),
-        ("*/providers/A.B/widgets/w", False),
+        ("*/providers/A.B/widgets/w", True),
         (
             f"{OTHER}/providers/Microsoft.Storage/storageAccounts/s/blobServices/default/containers/$web",
             False,

@@ -8,6 +8,18 @@ from tests.rules.faults import STRANGER
 MACHINES = f"{GROUP}/providers/Microsoft.Compute/virtualMachines"
 ACCOUNT = f"{GROUP}/providers/Microsoft.Storage/storageAccounts/s"
 BUS = f"{GROUP}/providers/Microsoft.ServiceBus/namespaces/n"
+AZURERM_REFRESH = (
+    "DocumentDB/databaseAccounts/a/readonlykeys",
+    "DesktopVirtualization/hostPools/p/retrieveRegistrationToken",
+    "DataFactory/factories/f/integrationRuntimes/r/getStatus",
+    "ContainerRegistry/registries/r/webhooks/w/getCallbackConfig",
+    "EventGrid/eventSubscriptions/s/getFullUrl",
+    "HDInsight/clusters/c/configurations",
+    "NotificationHubs/namespaces/n/notificationHubs/h/pnsCredentials",
+    "OperationalInsights/workspaces/w/sharedKeys",
+    "Web/sites/s/publishxml",
+    "Web/sites/s/slots/s/publishxml",
+)
 
 
 def arm_batch(*calls):
@@ -34,6 +46,16 @@ async def tried(*call, rule=None, **options):
         ("POST", f"{GROUP}/providers/Microsoft.Resources/deployments/d/whatIf", {}),
         ("POST", "/providers/Microsoft.ResourceGraph/resources", {}),
         ("POST", "/subscriptions/s/providers/Microsoft.Storage/checkNameAvailability", {}),
+        ("POST", f"{GROUP}/providers/Microsoft.Network/networkInterfaces/n/effectiveRouteTable"),
+        ("POST", f"{GROUP}/providers/Microsoft.PolicyInsights/policyStates/latest/queryResults"),
+        ("POST", "/subscriptions/s/providers/Microsoft.Authorization/acquirePolicyToken", {}),
+        ("POST", f"{BUS}/disasterRecoveryConfigs/checkNameAvailability", {}),
+        ("POST", f"{GROUP}/providers/Microsoft.CostManagement/query", {}),
+        ("POST", f"{GROUP}/exportTemplate", {}),
+        ("POST", f"{GROUP}/validateMoveResources", {}),
+        ("POST", "/providers/Microsoft.Resources/validateResources", {}),
+        ("POST", "/providers/Microsoft.Resources/calculateTemplateHash", {}),
+        *(("POST", f"{GROUP}/providers/Microsoft.{path}") for path in AZURERM_REFRESH),
         ("POST", f"{GRAPH}/v1.0/directoryObjects/getByIds", {}),
         ("POST", f"{GRAPH}/v1.0/users/{STRANGER}/microsoft.graph.getMemberGroups", {}),
         arm_batch(("GET", f"https://management.azure.com{GROUP}"), ("POST", f"{ACCOUNT}/listKeys")),
@@ -60,6 +82,16 @@ async def test_a_read_passes_with_no_decision(call):
         ("POST", f"{MACHINES}/m%2Frestart"),
         ("POST", f"{ACCOUNT}/regenerateKey", {}),
         ("PUT", f"{ACCOUNT}/listKeys", {}),
+        (
+            "POST",
+            f"{GROUP}/providers/Microsoft.PolicyInsights/policyStates/latest/triggerEvaluation",
+        ),
+        ("POST", f"{GROUP}/providers/Microsoft.Cache/redis/r/export", {}),
+        ("POST", f"{GROUP}/providers/Microsoft.CostManagement/exports/e/run"),
+        ("POST", f"{GROUP}/providers/Microsoft.Compute/disks/d/beginGetAccess", {}),
+        ("PUT", f"{BUS}/disasterRecoveryConfigs/checkNameAvailability", {}),
+        ("DELETE", f"{BUS}/disasterRecoveryConfigs/checkNameAvailability"),
+        ("POST", f"{BUS}/disasterRecoveryConfigs/checkNameAvailability/failover"),
         ("POST", "/what/is/this"),
         ("POST", f"{GRAPH}/v1.0/applications", {}),
         ("POST", f"{GRAPH}/v1.0/applications/{STRANGER}/addPassword", {}),
@@ -97,6 +129,13 @@ async def test_a_registration_is_told_how_to_stop():
 
 async def test_a_setting_allows_another_post():
     assert (await tried("POST", f"{ACCOUNT}/query", rule=ReadOnly(Settings(("Query",))))).sent
+
+
+@pytest.mark.parametrize("action", ["queryAndDelete", "validateAndDeploy", "whatIfNot", "quer"])
+async def test_only_a_whole_name_counts(action):
+    assert not (
+        await tried("POST", f"{ACCOUNT}/{action}", rule=ReadOnly(Settings(("Query",))))
+    ).sent
 
 
 class Turncoat(Rule):

@@ -16,6 +16,7 @@ from armproxy.cli import client_environment, options
 from armproxy.cli.child import Child, on_stop_signals
 from armproxy.cli.ci import services
 from armproxy.cli.output import announce, say, say_ending
+from armproxy.cli.registration import without_registration
 from armproxy.cli.trust_commands import trust_commands
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
@@ -98,6 +99,8 @@ async def _run(
     environment |= proxy.dialer.nesting.variable(f"{_LOOPBACK}:{port}")
     added = [*proxy.dialer.roots, authority.pem]
     environment |= client_environment.trust_variables(folder, added, os.environ)
+    if "read-only" in configuration.enforced:
+        environment |= without_registration(program, os.environ)
     if flags["simulate"]:
         environment |= {"NO_PROXY": "", "no_proxy": ""}
     if flags["via"] == "endpoint":

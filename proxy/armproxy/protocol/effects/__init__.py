@@ -1,0 +1,81 @@
+"""What one call reads, replaces and deletes. This is the only judge of that, and it does no I/O.
+
+It answers from the catalog. Where that is silent it gives the cautious answer: an unknown action
+writes, and an unknown field is one that a write replaces.
+"""
+
+from armproxy.protocol.effects.actions import (
+    action_of,
+    deletes_by_action,
+    is_named_like_a_read,
+    only_adds,
+    only_reads,
+)
+from armproxy.protocol.effects.bodies import (
+    changed_fields,
+    child_field,
+    differences,
+    ids_in,
+    is_at_rest,
+    is_read_only,
+    replaced_fields,
+)
+from armproxy.protocol.effects.deletions import (
+    Host,
+    Purge,
+    deleted_with,
+    host_emptied_by,
+    may_own_others,
+    other_addresses,
+    purge_by,
+)
+from armproxy.protocol.effects.removals import (
+    Removal,
+    can_detach,
+    can_drop_children,
+    can_remove,
+    dropped_children,
+    removed_entries,
+)
+from armproxy.protocol.effects.types import (
+    WipedField,
+    accepted_statuses,
+    is_known_type,
+    newest_version,
+    parents_of,
+    wiped_fields,
+)
+
+__all__ = [
+    "Host",
+    "Purge",
+    "Removal",
+    "WipedField",
+    "accepted_statuses",
+    "action_of",
+    "can_detach",
+    "can_drop_children",
+    "can_remove",
+    "changed_fields",
+    "child_field",
+    "deleted_with",
+    "deletes_by_action",
+    "differences",
+    "dropped_children",
+    "host_emptied_by",
+    "ids_in",
+    "is_at_rest",
+    "is_known_type",
+    "is_named_like_a_read",
+    "is_read_only",
+    "may_own_others",
+    "newest_version",
+    "only_adds",
+    "only_reads",
+    "other_addresses",
+    "parents_of",
+    "purge_by",
+    "removed_entries",
+    "replaced_fields",
+    "wiped_fields",
+]

@@ -1,0 +1,1 @@
+"""Makes the catalog of Azure's types. `make catalog` runs it."""
