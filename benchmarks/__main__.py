@@ -11,6 +11,7 @@ PARTS = (
     "sidecar",
     "month",
     "report",
+    "catalog",
 )
 
 chosen = sys.argv[1:] or PARTS

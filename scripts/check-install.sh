@@ -35,8 +35,8 @@ check() {
   grep -q "ParentResourceNotFound" report.html
   # Only the catalog knows that this action reads, and only its review that the next one writes.
   for call in "networkInterfaces/n/effectiveRouteTable 0" "networkWatchers/w/troubleshoot 1"; do
-    ARMPROXY_READ_ONLY=true armproxy rules try POST "$network/${call% *}" >tried.txt
-    test "$(grep -c "could change something" tried.txt)" = "${call#* }"
+    armproxy rules try --read-only POST "$network/${call% *}" >tried.txt
+    test "$(grep -c "^read-only: refuse" tried.txt)" = "${call#* }"
   done
   rm -r "$scratch/tool" "${scratch:?}/bin"
   echo "It works after: $1"

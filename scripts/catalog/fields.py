@@ -33,6 +33,9 @@ def fields_of(bodies: Sequence[Body], held: frozenset[str]) -> dict[str, Any]:
 
 def children_of(parent: str, bodies: Sequence[Body], types: set[str]) -> dict[str, str]:
     """For each type of child that the body holds, the name of its list in `properties`."""
+    holder = _members({body.shape: body.version for body in bodies}).get("properties")
+    if holder is None or Flag.READ_ONLY in _flags(holder):
+        return {}
     lists = _members({body.shape.properties: body.version for body in bodies})
     children: dict[str, str] = {}
     for versions in lists.values():

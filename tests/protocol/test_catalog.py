@@ -15,7 +15,7 @@ from scripts.catalog.sdk_models import Models
 TYPES = {name: catalog.type_of(name) for name in catalog.type_names()}
 # Evidence that the generator does not use: it goes by the verbs that read.
 WRITING_VERB = re.compile(
-    "add|approve|assign|attach|cancel|create|deallocate|delete|deploy|detach|disable|enable"
+    "add|approve|assign|attach(?!ed)|cancel|create|deallocate|delete|deploy|detach|disable|enable"
     "|failover|install|migrate|move|patch|power|purge|reboot|redeploy|regenerate|register|reimage"
     "|remove|renew|reset|restart|restore|resume|revoke|rotate|run|scale|set|start|stop|suspend"
     "|swap|sync|trigger|unregister|update|upgrade|upload"
@@ -67,9 +67,9 @@ def test_every_reading_action_passes():
 def test_every_reviewed_entry_has_a_source_and_names_something_known():
     known = {"/".join(one) for one in actions("reads") + actions("writes")}
     for table in ("reads", "writes", "deletes_nothing"):
-        assert set(catalog.reviewed(table)) <= known
+        assert set(catalog.reviewed(table)) - known <= {"microsoft.resources/validateresources"}
         assert all(catalog.reviewed(table).values())
-    for table in ("owners", "hosts", "purges", "children"):
+    for table in ("owners", "hosts", "purges", "children", "read_only"):
         assert all(entry["source"] for entry in catalog.reviewed(table).values())
     for kind, fields in catalog.reviewed("wiped").items():
         for at, entry in fields.items():

@@ -126,8 +126,11 @@ async def test_a_call_that_never_works_is_one_failure_with_its_tries():
         ({"method": "DELETE"}, "absent"),
         ({"method": "GET", "attempts": 5}, "failed"),
         ({"method": "PUT"}, "failed"),
-        ({"method": "POST", "path": "/sites/s/config/backup/list"}, "absent"),
-        ({"method": "POST", "path": "/sites/s/restart"}, "failed"),
+        (
+            {"method": "POST", "path": "/providers/Microsoft.Web/sites/s/config/backup/list"},
+            "absent",
+        ),
+        ({"method": "POST", "path": "/providers/Microsoft.Web/sites/s/restart"}, "failed"),
     ],
 )
 def test_a_404_is_a_failure_only_where_the_resource_had_to_exist(fields, outcome):

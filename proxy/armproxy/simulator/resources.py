@@ -110,9 +110,6 @@ class Resources:
 
     def _listing(self, collection: ResourceId) -> list[Document]:
         listed = collection.type.lower()
-        if listed == "microsoft.resources/providers":
-            # azurerm refuses to start on an empty list.
-            return [{"namespace": "Microsoft.Resources", "registrationState": "Registered"}]
         if listed == "microsoft.resources/resources" and collection.scope:
             prefix = collection.scope.key + "/"
             return [

@@ -46,9 +46,9 @@ class ChildLoss(Guard):
     async def on_request(self, request: Request, context: Context) -> Decisions:
         # Azure refuses a body that is not JSON, and a note on an earlier try has said it all.
         is_pointless = request.document is None or context.attempt > 1
-        if not effects.can_drop_children(request) or (
-            not self.protective and (is_pointless or context.is_racing())
-        ):
+        if not effects.can_drop_children(request):
+            return None
+        if not self.protective and (is_pointless or context.is_racing()):
             return None
         try:
             async with asyncio.timeout(None if self.protective else _SECONDS_FOR_A_NOTE):

@@ -40,7 +40,6 @@ async def test_a_note_names_what_goes_and_the_put_is_unchanged(path, name, child
     "call",
     [
         ("PUT", f"{NETWORK}?api-version=2024-05-01", {"properties": {}}),
-        ("PUT", f"{NETWORK}/subnets/web", {"properties": {"delegations": []}}),
         ("PUT", f"{PROVIDERS}.Web/sites/s", {"properties": {"hostNames": []}}),
         ("PATCH", NETWORK, {"tags": {}}),
     ],

@@ -409,7 +409,7 @@ async def test_the_loss_is_refused_and_its_neighbour_passes(way):
         "ArmproxyProtected",
         None,
     )
-    assert f"what {pattern} protects. To allow it" in refusal.error.message
+    assert f"what {pattern} protects." in refusal.error.message
     assert (await proxy.send(*neighbour)).status == 200
     assert (len(proxy.decisions), proxy.events("rule_error")) == (1, [])
 

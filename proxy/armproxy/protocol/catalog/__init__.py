@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from armproxy.protocol.catalog.fields import Field
+from armproxy.protocol.catalog.fields import Field, Flag
 
 TYPES_FILE = Path(__file__).with_name("types.json")
 
@@ -74,4 +74,8 @@ def _decoded(name: str) -> ResourceType:
 
 @lru_cache(maxsize=256)
 def _body(name: str) -> Field:
-    return Field.of_body(_decoded(name).fields)
+    fields = _decoded(name).fields
+    if corrected := reviewed("read_only").get(name):
+        marks = dict.fromkeys(corrected["fields"], Flag.READ_ONLY)
+        fields = fields | {"properties": fields["properties"] | marks}
+    return Field.of_body(fields)

@@ -137,10 +137,10 @@ def _unequal(sent: Any, stored: Any, field: Field, at: str) -> Iterator[str]:
             return
         for index, entry in enumerate(sent):
             yield from _unequal(entry, stored[index], field.entry, f"{at}/{index}")
-    elif (field.is_secret and isinstance(sent, str)) or any(
-        pointers.differences(_comparable(sent, at), _comparable(stored, at))
-    ):
-        yield at
+    else:
+        is_hidden = field.is_secret and isinstance(sent, str)
+        if is_hidden or any(pointers.differences(_comparable(sent, at), _comparable(stored, at))):
+            yield at
 
 
 def _has_key(stored: Mapping[str, Any], name: str) -> bool:

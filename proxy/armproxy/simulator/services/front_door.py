@@ -6,6 +6,7 @@ That is the scope, the caller's rights, registration, the version and region, lo
 from dataclasses import dataclass
 
 from armproxy.api import Request, ResourceId, Response, split_path, text_at
+from armproxy.protocol import catalog
 from armproxy.simulator.azure import Azure, Handler, Simulated
 
 _LOCKS = "microsoft.authorization/locks"
@@ -47,6 +48,8 @@ class FrontDoor(Simulated):
             return below(request)
         if resource.namespace and not resource.types and request.method in ("GET", "POST"):
             return self._provider(resource)
+        if request.type == "microsoft.resources/providers":
+            return self._providers()
         if not request.is_write:
             return below(request)
         return (
@@ -110,6 +113,13 @@ class FrontDoor(Simulated):
             "additionalInfo": violations,
         }
         return Response.of(403, {"error": error}) if violations else None
+
+    def _providers(self) -> Response:
+        # azurerm refuses to start on an empty list, and registers only what the list shows.
+        names = [catalog.type_of(one).name or one for one in sorted(self.unregistered)]
+        states = dict.fromkeys(names, "NotRegistered") | {"Microsoft.Resources": "Registered"}
+        listed = [{"namespace": name, "registrationState": state} for name, state in states.items()]
+        return Response.of(200, {"value": listed})
 
     def _provider(self, provider: ResourceId) -> Response:
         if provider.action == "register":
