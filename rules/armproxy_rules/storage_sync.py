@@ -78,6 +78,8 @@ class StorageSync(Rule):
         resource = request.resource
         if not (resource and resource.name and isinstance(request.document, dict)):
             return None
+        if context.is_racing():
+            return None
         unsettled = context.is_unsettled(resource)
         current = await read_if_there(request.target, context)
         if not (current and current.json):

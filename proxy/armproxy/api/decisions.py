@@ -47,16 +47,14 @@ class Retry:
     after: float | None = None
     """The shortest wait. `Retry-After`, a growing back-off and jitter can lengthen it."""
     recheck: bool = False
-    """The cause is another write, perhaps one that went past the proxy. So read the target before
-    and after the wait, and resend only if that would undo nothing."""
+    """The cause is another write, whatever the status says. So it may remove no stored entry."""
 
 
 @dataclass(frozen=True)
 class Queue:
     """Hold `key` for this write until its operation ends, after waiting for earlier holders.
 
-    A write that would undo another is not held, and one that comes to that while it waits is
-    refused.
+    A write that could undo another by waiting is sent at once.
     """
 
     key: str
@@ -67,7 +65,9 @@ class Queue:
     refuse_when_late: bool = False
     """Never send the write out of turn: it always waits, and is refused when the wait runs out."""
     recheck: bool = False
-    """Read the target before and after the wait, since others may write past the proxy."""
+    """Others may just have written past the proxy, so it waits only if it removes no entry."""
+    after_refusal: bool = False
+    """Let Azure have the first word: the write waits for its turn only when it is retried."""
 
 
 @dataclass(frozen=True)

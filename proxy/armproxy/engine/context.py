@@ -18,6 +18,7 @@ from armproxy.api import (
     Response,
     Rule,
     Run,
+    effects,
     run_tool,
 )
 from armproxy.engine.exchange import Exchange
@@ -25,13 +26,14 @@ from armproxy.engine.lookups import PASSING, EssentialLookup, look_up, send_if_r
 from armproxy.engine.rate_limits import RateLimits
 from armproxy.engine.time_limit import TimeLimit
 from armproxy.engine.usage import Usage
-from armproxy.engine.writes import Footprint, Risk, Writes
+from armproxy.engine.writes import Footprint, State, Writes
 from armproxy.ports import Clock, Say, Send
 
 MAX_PAGES = 200
 MAX_ITEMS = 100_000
 _WHAT_IF_INTERVAL = 5
 _MAX_LOOKUPS_COUNTED = 50
+_LANDED = (State.RUNNING, State.DONE, State.LOST)
 
 
 @dataclass
@@ -57,10 +59,7 @@ class Facilities:
 
     async def fetch(self, lookup: Request) -> Response:
         """A lookup that can be spared. Raises LookupFailedError when there is no room for it."""
-        response = await send_if_room(self.limits, lookup)
-        if lookup.method == "GET":
-            self.writes.note_read(lookup, response)
-        return response
+        return await send_if_room(self.limits, lookup)
 
 
 class RuleRunContext:
@@ -144,20 +143,33 @@ class RuleContext(RuleRunContext):
 
     def is_racing(self) -> bool:
         write = self._exchange.write
-        return write is not None and self._shared.writes.is_racing(write)
+        if write is None or write.refusal or write.first_read:
+            return False  # After a wait, the engine checks it again before the send.
+        others = (one for one in self._shared.writes.open if one.state is not State.REFUSED)
+        return any(map(write.overlaps, others))
 
     def deleted_ago(self, resource: ResourceId) -> float | None:
         return self._shared.writes.deletion_age(resource)
 
     def replaces_collection(self, request: Request) -> bool:
-        return Footprint(request).replaces_collection
+        return effects.replaces_collection(request)
 
     def conflict(self, request: Request) -> Conflict | None:
         write = self._exchange.write
         if write is None:
             return None
-        risk = write.risk if write.risk < Risk.CONCURRENT else Risk.STALE
-        return self._shared.writes.conflict(write, Footprint(request), risk, in_flight=False)
+        if effects.has_etag(request):
+            return None
+        mine = replace(write, footprint=Footprint(request))
+        landed = (one for one in self._shared.writes.since(write.arrived) if one.state in _LANDED)
+        found = [one for one in landed if one is not write and mine.overlaps(one)]
+        if not found:
+            return None
+        # A body of the same kind is one that the rule can compare.
+        other = next((one for one in found if one.footprint.method == request.method), found[0])
+        before = other.last_read.document if other.last_read else None
+        reason = f"another write to the same resource has landed meanwhile ({other.footprint})"
+        return Conflict(reason, other.footprint.request.document, before)
 
     async def get(self, url: str, *, patient: bool = False, expected: bool = False) -> Response:
         return await self._look_up(

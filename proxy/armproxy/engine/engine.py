@@ -20,7 +20,7 @@ from armproxy.engine.recorder import Recorder
 from armproxy.engine.tracking import Tracking
 from armproxy.engine.usage import Usage
 from armproxy.engine.waits import Waits
-from armproxy.engine.writes import State, Writes
+from armproxy.engine.writes import Write, Writes
 from armproxy.operations.follower import TokenSource
 from armproxy.ports import AbandonedError, Client, Clock, LostError, Say, Send, SendError
 
@@ -74,8 +74,9 @@ class Engine:
     def waiting(self) -> list[tuple[Exchange, str]]:
         """The writes that wait now, each with what for."""
         found = []
-        for write in self.writes.unsent():
-            holders = self.writes.blockers(write) if write.state is State.QUEUED else ()
+        queues = self.writes.queues
+        for write in self.writes.open:
+            holders = queues.blockers(write) if write in queues.waiting else ()
             ahead = (one.owner.original for one in holders if one.owner)
             why = ", ".join(f"{request.method} {fields.path_of(request)}" for request in ahead)
             found += [(write.owner, why)] if (why := why or write.owner.waits_for) else []
@@ -130,15 +131,14 @@ class Engine:
             fault = failure
             if not (is_notable or isinstance(fault, AbandonedError)):
                 is_notable = self._failed_reads.is_notable(request, None)
-            may_repeat = write is None or self.writes.invites_repeat(write)
-            response = replies.for_fault(request, fault, may_repeat=may_repeat)
+            response = replies.for_fault(request, fault, write.last_read if write else None)
         finally:
             if fault:
                 error = records.Error(fault.code, fields.plain(str(fault)))
             if is_notable or exchange.touched:
                 written = self._audit.post_soon(self._recorder.request(exchange, response, error))
             if write:
-                self.writes.close(write, exchange.reply, lost=isinstance(fault, LostError))
+                self._close(exchange, write, is_lost=isinstance(fault, LostError))
             self._count(exchange)
             if self.meter:
                 self.meter.count_call(
@@ -152,6 +152,13 @@ class Engine:
             call = {"method": request.method, "host": request.host, "path": request.path}
             self._say("call", level="debug", exchange=name, **call, status=status)
         return replies.with_notes(response, notes) if notes and response else response
+
+    def _close(self, exchange: Exchange, write: Write, *, is_lost: bool) -> None:
+        reply = exchange.reply
+        # A client that has not heard of its action's success may well repeat it.
+        is_unheard = write.footprint.method == "POST" and exchange.client.left.done()
+        self.writes.close(write, reply, lost=is_lost or bool(is_unheard and reply and reply.ok))
+        self._tracking.note_end(exchange, write)
 
     def _count(self, exchange: Exchange) -> None:
         if exchange.write is None:

@@ -34,8 +34,6 @@ class Exchange:
     tick: int
     """Its place among the events that `Writes` orders."""
     write: Write | None = None
-    has_waited: bool = False
-    """For a write, whether other calls have had a turn since it arrived."""
     attempt: int = 1
     sent: Request | None = None
     """The request as it last went to Azure."""

@@ -8,11 +8,14 @@ from collections.abc import Callable, Coroutine, Generator, Sequence
 from pathlib import Path
 from typing import Any
 
-from armproxy.api import Decision, Finding, LookupFailedError, Rule, ToolFailedError
+from armproxy.api import Decision, Finding, LookupFailedError, Note, Rule, ToolFailedError
 from armproxy.engine.context import Facilities, RuleContext, RuleRunContext
 from armproxy.engine.contract import ContractError, checked_decisions, misspelt_hooks
 from armproxy.engine.exchange import ClientLeft, Exchange
 from armproxy.engine.recorder import Recorder
+from armproxy.engine.waits import held
+
+_HURRIED = Note("The rule was cut short, since another write to the same resource has arrived.")
 
 
 @types.coroutine
@@ -53,7 +56,13 @@ class Hooks:
             except StopIteration as end:
                 result = end.value
             else:
-                async with context.time_limit.enforced():
+                # A rule's wait delays the write, so it ends when the write may no longer wait.
+                is_spared = not (rule.protective or exchange.sent)
+                result = _HURRIED
+                async with (
+                    held(self._shared.writes, exchange.write if is_spared else None),
+                    context.time_limit.enforced(),
+                ):
                     result = await _resumed(call, awaited)
             if context.time_limit.has_passed:
                 raise TimeoutError  # It blocked, and so could not be stopped.

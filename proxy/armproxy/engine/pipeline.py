@@ -26,11 +26,11 @@ from armproxy.engine.index import Candidate, Index, Plan
 from armproxy.engine.pacing import Pacer
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.tracking import Tracking
-from armproxy.engine.waits import Waits
-from armproxy.engine.writes import Event, State, Write
+from armproxy.engine.waits import Waits, held
+from armproxy.engine.writes import Write
 from armproxy.operations.readings import Source
 from armproxy.operations.watch import WatchState
-from armproxy.ports import LostError
+from armproxy.ports import LONG_PAUSE, LostError
 from armproxy.protocol.clients import waits_long
 from armproxy.protocol.throttling import is_throttling
 
@@ -66,8 +66,6 @@ class Pipeline:
     async def run(self, exchange: Exchange) -> Response:
         """The client's response, before notes are added. Raises ClientLeft and SendError."""
         original, write, writes = exchange.original, exchange.write, self.shared.writes
-        if write:
-            asyncio.get_running_loop().call_soon(setattr, exchange, "has_waited", True)
         index = self.index
         plan = guarded = index.plan(original)
         is_heavy = len(original.body) > _PARSE_IN_THREAD or "Content-Encoding" in original.headers
@@ -80,12 +78,14 @@ class Pipeline:
         if original.method == "POST" and original.key in _BATCHES and not plan.guards_on_request:
             note = Note("This is a batch. Rules did not look at the calls inside it.")
             await self.recorder.decision("engine", note, exchange)
+        if write and writes.held:
+            await self.waits.give_way(exchange, write)
         queues = await self._on_arrival(exchange, plan) if write and plan.on_arrival else None
         again: _Again | None = None
         while True:
             if write and queues and (late := await self._queue(exchange, write, queues)):
                 return again.refusal if again else await self._refuse(*late, exchange)
-            await self.pacer.admit(exchange)
+            await self._pace(exchange)
             if self.index is not index:  # A reload while it waited can have brought a guard.
                 index, guarded = self.index, self.index.plan(original)
                 guards = guarded.guards_on_arrival if write else ()
@@ -103,14 +103,12 @@ class Pipeline:
             if write and request.is_write:
                 if self.require_audit and not await self.recorder.write(exchange):
                     return replies.AUDIT_UNAVAILABLE
-                delay = self.shared.clock.monotonic() - exchange.arrived
-                writes.note_delay(write, delay, has_waited=exchange.has_waited)
-                is_clear = writes.is_unopposed(write) or self.shared.observing
-                if not is_clear and (
+                is_late = self.shared.clock.monotonic() - exchange.arrived > LONG_PAUSE
+                if (is_late or write.refusal or write.first_read) and (
                     why := await self.waits.why_not_send(exchange, write, request)
                 ):
                     return await self._withhold(exchange, why, again)
-                writes.send(write, None if request is original else request)
+                writes.send(write, request)
                 self.shared.usage.count_write(request)
             response, asked = await self._send(exchange, request, plan)
             verdict = (
@@ -121,13 +119,22 @@ class Pipeline:
             again = verdict
             exchange.waits_for = f"another try by {again.rule_id}, after a {again.refusal.status}"
             await self.waits.between_tries(exchange, again.seconds, again.refusal)
-            if write and write.state is State.PAUSED:
-                writes.step(write, Event.RESUME)
             exchange.attempt += 1
 
-    def _rank(self, asked: tuple[str, Queue]) -> tuple[bool, bool, float]:
+    def _rank(self, asked: tuple[str, Queue]) -> tuple[bool, bool, bool, float]:
         rule_id, queue = asked
-        return rule_id not in self.index.observed, queue.refuse_when_late, queue.budget
+        is_enforced = rule_id not in self.index.observed
+        return is_enforced, queue.refuse_when_late, not queue.after_refusal, queue.budget
+
+    async def _pace(self, exchange: Exchange) -> None:
+        write, request = exchange.write, exchange.original
+        if write is None or write.refusal or not self.pacer.is_strained(request):
+            await self.pacer.admit(exchange)
+        elif self.waits.may_pace(write, request):
+            async with held(self.shared.writes, write):
+                await self.pacer.admit(exchange)
+        else:
+            await self.pacer.admit(exchange, may_wait=False)
 
     async def _on_arrival(self, exchange: Exchange, plan: Plan) -> Queues:
         request, queues = exchange.original, Queues()
@@ -149,29 +156,41 @@ class Pipeline:
         self, exchange: Exchange, write: Write, queues: Queues
     ) -> tuple[str, str] | None:
         """Take the write's keys. Gives the rule and the reason if it must be refused instead."""
-        write.keys = {key: queue.budget > 0 for key, (_, queue) in queues.items()}
-        if busy := self.shared.writes.blockers(write).values():
+        table, is_first = self.shared.writes.queues, exchange.attempt == 1
+        write.keys = {
+            key: queue.budget > 0 and not (queue.after_refusal and is_first)
+            for key, (_, queue) in queues.items()
+        }
+        if busy := table.blockers(write).values():
             rule_id, queue = max((queues[key] for key in busy), key=self._rank)
             # It waits for no key that only an observing rule asked for.
             write.keys = {
                 key: waits and queues[key][0] not in self.index.observed
                 for key, waits in write.keys.items()
             }
-            if (
-                self.waits.may_hold(write, queue)
-                # The record of a retry covers its wait in the queue too.
-                and (exchange.attempt > 1 or await self.recorder.decision(rule_id, queue, exchange))
-                and not await self.waits.for_turn(exchange, write, queue)
-            ):
+            may_wait = await self._may_queue(exchange, write, rule_id, queue)
+            if may_wait and not await self.waits.for_turn(exchange, write, queue):
                 waited = self.shared.clock.monotonic() - exchange.arrived
                 reason = f"An earlier write was still running after {waited:.0f} s."
                 if queue.refuse_when_late:
                     return rule_id, reason
-                if exchange.attempt == 1:
+                if is_first:
                     note = Note(f"{reason} This one was sent anyway.")
                     await self.recorder.decision(rule_id, note, exchange)
-        self.shared.writes.take_keys(write)
+        table.take(write)
         return None
+
+    async def _may_queue(
+        self, exchange: Exchange, write: Write, rule_id: str, queue: Queue
+    ) -> bool:
+        # The check and the record of a retry cover its wait in the queue too.
+        if exchange.attempt > 1:
+            return True
+        # A rule that would rather refuse a write than send it out of turn does its own checking.
+        is_exempt = queue.refuse_when_late or self.shared.observes(rule_id)
+        if not (is_exempt or await self.waits.may_queue(exchange, write, queue)):
+            return False
+        return await self.recorder.decision(rule_id, queue, exchange)
 
     async def _on_request(self, exchange: Exchange, plan: Plan) -> Request | Response:
         """The request to send, or the response that ends the exchange."""
@@ -234,7 +253,7 @@ class Pipeline:
         if len(response.body) > _PARSE_IN_THREAD and hold(response.status):
             await asyncio.to_thread(getattr, response, "document")
         if request.method == "GET":
-            self.shared.writes.note_read(request, response, exchange.tick)
+            self.shared.writes.note_read(request, response)
 
         # Rules match on what the client asked for, even if an earlier rule changed the method.
         original, failed = exchange.original, request.is_write and response.error is not None
@@ -334,29 +353,24 @@ class Pipeline:
         why = retry.why_not(wanted, exchange, request, response, now())
         why = why or self.pacer.why_not_resend(exchange, response)
         if write and not why:
-            why = await self.waits.why_not_resend(exchange, write, wanted, response)
+            why = await self.waits.why_not_resend(exchange, write, request, wanted, response)
         if why:
             note = Note(f"{wanted.reason} The request was not sent again: {why}.")
             await self.recorder.decision(rule_id, note, exchange)
             return None
         if not await self.recorder.decision(rule_id, wanted, exchange, request, response):
             return None
-        if write:
-            self.shared.writes.retry(write, response)
         return _Again(rule_id, retry.pause(wanted, exchange, response, now()), response)
 
     async def _withhold(self, exchange: Exchange, why: str, again: _Again | None) -> Response:
-        """The write has become unsafe. Its client gets Azure's own conflict, if there was one."""
+        """The write has become unsafe. Its client gets Azure's own refusal, if there was one."""
         if again:
             note = Note(f"The request was not sent again: {why}.")
             await self.recorder.decision(again.rule_id, note, exchange)
             return again.refusal
-        if exchange.write:
-            self.shared.writes.note_refusal(exchange.write)
-        reason = f"This write was not sent: {why}. Read the resource again, and repeat the change."
-        decision = Refuse(reason, code="ArmproxyConflict")
-        await self.recorder.decision("engine", decision, exchange)
-        return replies.refusal("engine", decision)
+        # The wait was a rule's doing, and so is stopping the loss that it would now cause.
+        rule_id = next(iter(exchange.repairers), "engine")
+        return await self._refuse(rule_id, f"This write was not sent: {why}.", exchange)
 
     async def _refuse(self, rule_id: str, reason: str, exchange: Exchange) -> Response:
         """Refuse whether or not the record can be written."""

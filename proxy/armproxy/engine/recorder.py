@@ -88,8 +88,7 @@ class Recorder:
         if exchange.throttle_wait or exchange.queued or exchange.paused:
             waits = map(_if_waited, (exchange.throttle_wait, exchange.queued, exchange.paused))
             record.throttled_ms, record.queued_ms, record.retry_wait_ms = waits
-        write = exchange.write
-        if write and write.reads and not write.is_update and request.method == "PUT":
+        if exchange.write and exchange.write.creates:
             record.creates = True
         if exchange.throttled or (response and response.status == 429):
             record.throttled = exchange.throttled

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from armproxy import ports
-from armproxy.api import AzureError, Refuse, Request, Response
+from armproxy.api import AzureError, Refuse, Request, Response, effects
 from armproxy.protocol import errors
 from armproxy.protocol.text import one_line
 
@@ -43,13 +43,15 @@ def with_notes(response: Response, notes: Sequence[str]) -> Response:
         return response
 
 
-def for_fault(request: Request, error: ports.SendError, *, may_repeat: bool) -> Response | None:
-    """What a client gets when Azure gave no reply. None means to close its connection."""
+def for_fault(request: Request, error: ports.SendError, read: Response | None) -> Response | None:
+    """What a client gets when Azure gave no reply. None means to close its connection.
+
+    `read` is the last read of a write's target, if there was one.
+    """
     if isinstance(error, ports.AbandonedError):
         return None
     # Clients resend any method after a 5xx, but no write after a closed connection.
-    is_unsafe = not may_repeat or (request.is_write and request.is_conditional)
-    if isinstance(error, ports.LostError) and is_unsafe:
+    if isinstance(error, ports.LostError) and not _may_be_repeated(request, read):
         return None
     status = 502
     if isinstance(error, ports.MisconfiguredError):
@@ -57,3 +59,14 @@ def for_fault(request: Request, error: ports.SendError, *, may_repeat: bool) -> 
     elif isinstance(error, ports.BodyTooLargeError):
         status = 413
     return Response.of_error(status, error.code, f"armproxy: {error}")
+
+
+def _may_be_repeated(request: Request, read: Response | None) -> bool:
+    """A read, a deletion and a creation do no harm when they land twice."""
+    if not request.is_write:
+        return True
+    if request.is_conditional:
+        return False
+    is_update = read is not None and read.ok
+    is_creation = request.method == "PUT" and not is_update
+    return request.method == "DELETE" or (is_creation and not effects.replaces_collection(request))

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from armproxy.api import Operation, Outcome, Request, Response, Rule
+from armproxy.api import Memory, Operation, Outcome, Request, Response, Rule
 from armproxy.audit import fields
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import Exchange
@@ -10,12 +10,15 @@ from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.watching import Watching
-from armproxy.engine.writes import Event, State
+from armproxy.engine.writes import State, Write
 from armproxy.operations import readings
 from armproxy.operations.follower import Follower, TokenSource
 from armproxy.operations.readings import Source
 from armproxy.operations.tracker import Tracked, Tracker
 from armproxy.protocol.clients import waits_long
+
+_LINGERS = 120
+"""Seconds within which a client reads what it has deleted."""
 
 
 class Tracking:
@@ -36,10 +39,16 @@ class Tracking:
         self._hooks = hooks
         self._recorder = recorder
         self._telling: dict[Tracked[Exchange], asyncio.Task[None]] = {}
+        self._deletions = Memory(shared.clock.monotonic, 1000)
+
+    def note_end(self, exchange: Exchange, write: Write) -> None:
+        """Some providers answer a DELETE with 200 or 204, and go on deleting."""
+        if write.state is State.DONE and write.footprint.method == "DELETE":
+            self._deletions.set((write.caller, exchange.original.key), exchange, _LINGERS)
 
     def follows(self, read: Request) -> bool:
         """Whether the reply to this read can say something about an operation."""
-        return bool(self.tracker.find(read) or self._writes.lingering_deletion(read))
+        return bool(self.tracker.find(read) or self._deletion_shown_by(read))
 
     def watched_by(self, poll: Request) -> tuple[Tracked[Exchange], Source] | None:
         polled = self.tracker.find(poll)
@@ -53,7 +62,7 @@ class Tracking:
         if request.is_write:
             self._begin(exchange, request, response)
             return
-        deletion: Exchange | None = self._writes.lingering_deletion(request)
+        deletion = self._deletion_shown_by(request)
         if deletion and deletion.sent and readings.is_deleting(response):
             self._begin(deletion, deletion.sent, response)
         if polled := self.tracker.find(request):
@@ -72,12 +81,23 @@ class Tracking:
             self.tracker.give_up(operation)
         await asyncio.gather(*self._telling.values())
 
+    def _deletion_shown_by(self, read: Request) -> Exchange | None:
+        """A DELETE that looked finished, if this read may show it to be running."""
+        deletion: Exchange | None = self._deletions.get((read.caller.key, read.key))
+        write = deletion.write if deletion and read.method == "GET" and read.resource else None
+        if write is None or write.state is not State.DONE:
+            return None
+        later = (other for other in self._writes.since(write.arrived) if other is not write)
+        is_outdated = any(other.footprint.changes_any({read.key}) for other in later)
+        return None if is_outdated else deletion
+
     def _begin(self, exchange: Exchange, sent: Request, response: Response) -> None:
         operation = self.tracker.begin(sent, response, exchange, self._clock.monotonic())
         if operation and exchange.write:
             exchange.began(operation)
             exchange.correlation_id = exchange.correlation_id or fields.correlation_id(response)
             self._writes.accept(exchange.write, exchange)
+            self._deletions.pop((sent.caller.key, sent.key))
             self.tracker.observe_first(operation, response)
 
     def _ended(self, operation: Tracked[Exchange]) -> None:
@@ -91,7 +111,7 @@ class Tracking:
             self._recorder.operation(operation, None)
         if exchange.write and exchange.write.state is State.RUNNING:
             is_unknown = operation.outcome is Outcome.UNKNOWN
-            self._writes.step(exchange.write, Event.LOSE if is_unknown else Event.FINISH)
+            self._writes.end(exchange.write, State.LOST if is_unknown else State.DONE)
         candidates = self.index.plan(exchange.original).on_operation_end
         rules = [c.rule for c in candidates if c.wants_request(exchange.original)]
         if rules or operation.error:

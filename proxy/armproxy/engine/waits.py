@@ -1,23 +1,43 @@
-"""Carries out the waits and lookups on which `Writes` decides whether a write may go."""
+"""Makes the reads that the rule in `writes/rule.py` needs, and does the waiting.
+
+A write that Azure has refused can always fall back on that refusal. One that waits before its first
+send cannot, so it is *held*: when an overlapping write arrives, it leaves at once, ahead of it.
+"""
 
 import asyncio
-import math
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
-from armproxy.api import LookupFailedError, Queue, Request, Response, Retry, is_throttling
+from armproxy.api import LookupFailedError, Queue, Request, Response, Retry, effects, is_throttling
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.lookups import PASSING, look_up
-from armproxy.engine.writes import ABSENT, Body, Event, Footprint, Patience, Risk, State, Write
+from armproxy.engine.writes import Write, Writes, rule
 from armproxy.operations.follower import Follower
 
-GRACE = 20
-"""Seconds for each step in which a write past its budget runs out of patience."""
 _CHECK_INTERVAL = 1.0
-_VERDICT_INTERVAL = 0.1
-_MAX_TARGET_BYTES = 2 * 2**20
-_UNREADABLE = "its target could not be read, to see whether somebody else has changed it"
+_POLL_INTERVAL = 2.0
+"""For an operation whose end a write waits for, whatever its Retry-After."""
+_LONGEST_GIVING_WAY = 1.0
+
+
+@asynccontextmanager
+async def held(writes: Writes, write: Write | None) -> AsyncIterator[None]:
+    """The block ends early, with no error, when the write is hurried."""
+    if write is None or write.refusal:
+        yield
+        return
+    writes.held.setdefault(write, asyncio.Future())
+    try:
+        async with asyncio.timeout(0 if write.is_hurried else None) as timer:
+            write.interrupt = partial(timer.reschedule, 0)
+            yield
+    except TimeoutError:
+        if not timer.expired():
+            raise
+    finally:
+        write.interrupt = None
 
 
 class Waits:
@@ -27,37 +47,85 @@ class Waits:
         self._clock = shared.clock
         self._follower = follower
 
-    def may_hold(self, write: Write, queue: Queue) -> bool:
-        """A write that would undo another goes at once, and gets the conflict that is its due."""
-        is_safe = self._writes.conflict(write, write.footprint, Risk.STALE) is None
-        return is_safe or queue.refuse_when_late
+    async def give_way(self, exchange: Exchange, write: Write) -> None:
+        """Lets the held writes that it overlaps go first. Raises ClientLeft."""
+        for earlier, leaving in list(self._writes.held.items()):
+            if write.overlaps(earlier):
+                if earlier.interrupt and not earlier.is_hurried:
+                    earlier.interrupt()
+                earlier.is_hurried = True
+                await exchange.wait(self._clock, _LONGEST_GIVING_WAY, leaving)
+
+    async def may_queue(self, exchange: Exchange, write: Write, queue: Queue) -> bool:
+        """Whether it may wait for its turn, before its first send."""
+        request = exchange.original
+        if write.is_hurried or rule.against_other_writes(write, request, self._writes):
+            return False
+        write.met_busy, why = queue.recheck, None
+        async with held(self._writes, write):
+            why = await self._check_target(exchange, write, request)
+        write.met_busy = False
+        if why:
+            write.first_read = None
+        return not (why or write.is_hurried)
+
+    def may_pace(self, write: Write, request: Request) -> bool:
+        """Whether it may wait for a rate limit before its first send. No read is made for that."""
+        if write.is_hurried or (rule.needs_read(request) and not write.creates):
+            return False
+        if rule.against_other_writes(write, request, self._writes):
+            return False
+        write.first_read = write.first_read or (write.last_read if write.creates else None)
+        return True
+
+    async def why_not_resend(
+        self, exchange: Exchange, write: Write, request: Request, retry: Retry, refusal: Response
+    ) -> str | None:
+        # Neither throttling nor an object that is too new is a sign of another write.
+        is_unrelated = refusal.status in (403, 404) or is_throttling(refusal)
+        write.met_busy |= retry.recheck or not is_unrelated
+        write.refusal = refusal
+        self._writes.retry(write)
+        why = rule.against_other_writes(write, request, self._writes)
+        if why or write.first_read:
+            return why
+        return await self._check_target(exchange, write, request)
+
+    async def why_not_send(self, exchange: Exchange, write: Write, request: Request) -> str | None:
+        """The last check after a wait. On None it must be sent with no other await first."""
+        why = None
+        if write.refusal:
+            why = rule.against_other_writes(write, request, self._writes)
+            why = why or await self._check_target(exchange, write, request)
+        elif write.first_read:
+            # It has no refusal to fall back on, so only a change that shows can stop it.
+            async with held(self._writes, write):
+                stored = await self._read_target(exchange)
+                why = rule.changed_target(write, request, stored) if stored else None
+        await self._clock.catch_up()
+        if write.refusal:
+            why = why or rule.against_other_writes(write, request, self._writes)
+        return why
 
     async def for_turn(self, exchange: Exchange, write: Write, queue: Queue) -> bool:
-        """Wait for the write's keys, and say whether they came in time. Raises ClientLeft."""
-        writes, clock = self._writes, self._clock
-        if not writes.blockers(write):
+        """Wait for the write's keys, and say whether it was not in vain. Raises ClientLeft."""
+        queues, clock = self._writes.queues, self._clock
+        if not queues.blockers(write):
             return True
         turn, began = asyncio.Future[None](), clock.monotonic()
-        writes.enqueue(write, lambda: turn.set_result(None))
+        queues.waiting[write] = lambda: turn.set_result(None)
         try:
-            if queue.recheck and await self._note_target(exchange, write, after_refusal=False):
-                return True
-            write.risk = max(write.risk, Risk.CONCURRENT if queue.refuse_when_late else Risk.STALE)
-            while not turn.done():
-                left = exchange.deadline(queue.budget + GRACE * (write.patience - Patience.ALL))
-                left -= clock.monotonic()
-                if left > 0:
+            async with held(self._writes, None if queue.refuse_when_late else write):
+                while not turn.done():
+                    left = exchange.deadline(queue.budget) - clock.monotonic()
+                    if left <= 0:
+                        return False
                     self._watch_holders(write)
                     await exchange.wait(clock, min(left, _CHECK_INTERVAL), turn)
-                elif queue.refuse_when_late:
-                    return False
-                else:
-                    writes.lose_patience(write)
-            return write.patience is Patience.ALL
+            return True
         finally:
             exchange.queued += clock.monotonic() - began
-            if write.state is State.QUEUED:
-                writes.step(write, Event.RESUME)
+            queues.waiting.pop(write, None)
 
     async def between_tries(self, exchange: Exchange, seconds: float, refusal: Response) -> None:
         """Raises ClientLeft."""
@@ -71,70 +139,33 @@ class Waits:
             else:
                 exchange.paused += self._clock.monotonic() - began
 
-    async def why_not_resend(
-        self, exchange: Exchange, write: Write, retry: Retry, refusal: Response
-    ) -> str | None:
-        """How sending it again could undo another write."""
-        risk = self._writes.risk_of_resending(refusal)
-        if conflict := self._writes.conflict(write, write.footprint, risk, in_flight=False):
-            return conflict.reason
-        return (
-            await self._note_target(exchange, write, after_refusal=True) if retry.recheck else None
-        )
-
-    async def why_not_send(self, exchange: Exchange, write: Write, request: Request) -> str | None:
-        """The last check. On None the request must be sent with no other await first."""
-        writes, clock = self._writes, self._clock
-        footprint = write.footprint if request is exchange.original else Footprint(request)
-        if write.target_before and write.risk >= Risk.CONCURRENT:
-            stored = await self._read_target(exchange)
-            if stored is None:
-                return _UNREADABLE
-            if footprint.overwrites_change(write.target_before, stored):
-                conflict = writes.conflict(write, footprint, write.risk)
-                return conflict.reason if conflict else "its target has changed while it waited"
-        if write.risk > Risk.OVERTAKEN:
-            await clock.catch_up()
-        deadline = min(clock.monotonic() + GRACE, exchange.deadline(math.inf))
-        while conflict := writes.conflict(write, footprint, write.risk):
-            # A write that is still in flight may yet be refused, and then nothing is at stake.
-            is_certain = writes.conflict(write, footprint, write.risk, in_flight=False)
-            if is_certain or clock.monotonic() >= deadline:
-                return conflict.reason
-            await exchange.wait(clock, _VERDICT_INTERVAL)
-        return writes.why_yield(write) if exchange.attempt > 1 else None
-
     def _watch_holders(self, write: Write) -> None:
         """Some clients never poll, and a key is held until the operation's end is seen."""
-        for holder in self._writes.blockers(write):
+        for holder in self._writes.queues.blockers(write):
             if operation := holder.owner.operation:
-                self._follower.poll_if_due(operation)
+                self._follower.poll_if_due(operation, every=_POLL_INTERVAL)
                 if self._follower.has_lost(operation):
-                    self._writes.release(holder)
+                    self._writes.queues.release(holder)
 
-    async def _note_target(
-        self, exchange: Exchange, write: Write, *, after_refusal: bool
-    ) -> str | None:
-        """Read the target before a wait, since others may write past the proxy. Gives any doubt."""
-        if not write.footprint.replaces_content:
+    async def _check_target(self, exchange: Exchange, write: Write, request: Request) -> str | None:
+        if not rule.needs_read(request):
             return None
-        stored = await self._read_target(exchange)
-        if stored is None:
-            return _UNREADABLE
-        is_explained = any(one.state is State.RUNNING for one in self._writes.blockers(write))
-        if doubt := write.footprint.doubt_about(
-            stored, after_refusal=after_refusal, is_explained=is_explained
-        ):
-            return doubt
-        write.target_before = write.target_before or stored
-        return None
+        stored = await self._read_target(exchange, is_patient=write.first_read is not None)
+        why = rule.against_target(write, request, stored)
+        # The first read that shows the target is the one to compare with.
+        if write.first_read is None or (stored and stored.ok and not write.first_read.ok):
+            write.first_read = stored
+        return why
 
-    async def _read_target(self, exchange: Exchange) -> Body | None:
+    async def _read_target(
+        self, exchange: Exchange, *, is_patient: bool = False
+    ) -> Response | None:
+        """A first read is not patient, since a late one would miss what it is meant to see."""
         request, sleep = exchange.original, partial(exchange.wait, self._clock)
+        path, mark, query = request.target.partition("?")
+        if effects.action_of(request):
+            path = path.rstrip("/").rpartition("/")[0]
         with suppress(LookupFailedError):
-            stored = await look_up(self._fetch, sleep, request, request.target, PASSING)
-            if stored.status == 404:
-                return ABSENT
-            if stored.status == 200:
-                return Body.of(stored, _MAX_TARGET_BYTES)
+            again_on = PASSING if is_patient else ()
+            return await look_up(self._fetch, sleep, request, path + mark + query, again_on)
         return None

@@ -44,10 +44,8 @@ class _Queueing(CustomRule):
         key = _parent_key(request, queue.type)
         if key is None or not body_matches(self.table.match, request):
             return None
-        # Such a write goes at once, and later ones still wait for it.
-        budget = 0 if context.replaces_collection(request) else queue.budget
         reason = self._reason("Another write under its parent is running.")
-        return Queue(key, reason, budget=budget, recheck=True)
+        return Queue(key, reason, budget=queue.budget, recheck=True)
 
 
 def _parent_key(request: Request, parent_type: str | None) -> str | None:
@@ -161,23 +159,13 @@ class _Replying(CustomRule):
             decisions += [Note(f"Azure answered {response.status}.", quote=message)]
             decisions += [Refuse(table.refuse)]
         elif table.retry:
-            decisions.append(self._retry(request, response, context))
+            decisions.append(self._retry())
         return decisions
 
-    def _retry(self, request: Request, response: Response, context: Context) -> Decision:
-        if context.replaces_collection(request) or context.replaces_collection(context.original):
-            return Note(
-                "The request was not sent again: it may carry a whole child collection and has no "
-                "If-Match, so it could delete what another write has just added."
-            )
+    def _retry(self) -> Decision:
         retry = self.table.retry if isinstance(self.table.retry, RetryTable) else RetryTable()
         reason = self._reason("The settings file lists this error as temporary.")
-        return Retry(
-            reason,
-            budget=retry.budget,
-            after=retry.after,
-            recheck=response.status not in (403, 404),
-        )
+        return Retry(reason, budget=retry.budget, after=retry.after)
 
 
 def compile_rule(table: RuleTable, *, trusted: bool) -> type[Rule]:

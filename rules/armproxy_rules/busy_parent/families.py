@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from armproxy import Request, Response
+from armproxy import Request, Response, effects
 from armproxy_rules.tables import Symptom, check_pointers, mentions
 
 WRITES = ("PUT", "PATCH", "DELETE", "POST")
@@ -19,6 +19,8 @@ class Family(Symptom):
     """The type of the thing that is busy. Without one, writes are resent but never queued."""
     parent_from: tuple[str, ...] = ()
     """Where a body names the parent, or something below it."""
+    wait_first: tuple[str, ...] = ()
+    """Types that Azure accepts under a busy parent and then fails, so that no refusal warns."""
     collections: tuple[str, ...] = ()
     """Where the parent's own body holds children, if the proxy cannot tell that by itself."""
     unless_message_contains: tuple[str, ...] = ()
@@ -48,8 +50,7 @@ class Family(Symptom):
         """Whether the write, if it came late, would undo what another did meanwhile."""
         if not self.collections or request.type != (self.parent or "").lower():
             return False
-        # `If-Match: *` asks only that the resource exists.
-        if request.headers.get("If-Match").strip('" ') not in ("", "*"):
+        if effects.has_etag(request):
             return False
         if request.method == "PATCH":
             carried = (request.get(path, _ABSENT) is not _ABSENT for path in self.collections)
@@ -95,6 +96,7 @@ FAMILIES = (
         types=(_NETWORKS, f"{_NETWORKS}/*", "Microsoft.Network/privateEndpoints"),
         parent=_NETWORKS,
         parent_from=("/properties/subnet/id", "/properties/remoteVirtualNetwork/id"),
+        wait_first=("Microsoft.Network/privateEndpoints",),
         codes=_NETWORK_BUSY,
         unless_message_contains=_NETWORK_BROKEN,
     ),
@@ -137,6 +139,7 @@ FAMILIES = (
         types=(_POSTGRESQL, f"{_POSTGRESQL}/*"),
         methods=WRITES,
         parent=_POSTGRESQL,
+        wait_first=("*",),
         codes=_SERVER_BUSY,
     ),
     # Its settings can be written side by side.
@@ -145,6 +148,7 @@ FAMILIES = (
         name="redis",
         types=(_REDIS, f"{_REDIS}/accessPolic*", f"{_REDIS}/linkedServers"),
         parent=_REDIS,
+        wait_first=("*",),
         codes=("Conflict",),
         message_contains=("is busy processing",),
     ),

@@ -1,15 +1,20 @@
-"""Queues the writes under one parent, and resends those that Azure still finds busy."""
+"""Resends the writes that Azure finds busy, one at a time under each parent."""
 
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from armproxy import Context, Decisions, Match, Note, Queue, Request, Response, Retry, Rule
+from armproxy import Context, Decisions, Match, Note, Queue, Request, Response, Retry, Rule, effects
 from armproxy_rules.busy_parent.families import FAMILIES, WRITES, Family
 from armproxy_rules.busy_parent.parents import keys_of
 from armproxy_rules.busy_parent.refusals import says_busy
-from armproxy_rules.tables import check_seconds, messages_of
+from armproxy_rules.tables import check_seconds, is_one_of, messages_of
 
+_BUDGET = 600
+"""A Container Apps environment can be busy for six minutes."""
+_PYTHON_BUDGET = 240
+_PYTHON = re.compile("azurecli|azsdk-python", re.IGNORECASE)
+"""These give up on a reply after 300 seconds."""
 _QUEUE_SHARE = 0.9
 """A write that gives up on its turn keeps the rest of its budget for resends."""
 _CLIENT_RETRY_TIME = 300
@@ -19,8 +24,8 @@ _ASKED_WAIT = re.compile(r"retried in (\d{1,5}) seconds")
 
 @dataclass(frozen=True)
 class Settings:
-    budget: float = 240.0
-    """Seconds for which one write may wait. The Python SDK gives up on a reply after 300."""
+    budget: float | None = None
+    """Seconds for which one write may wait. By default 600, or 240 for az and the Python SDK."""
     families: tuple[Family, ...] = ()
     """These come before the built-in ones, and replace those of the same name."""
     skip_families: tuple[str, ...] = ()
@@ -29,7 +34,7 @@ class Settings:
     """Resend any write whose error says that another operation is in progress."""
 
     def __post_init__(self) -> None:
-        check_seconds(budget=self.budget)
+        check_seconds(budget=self.budget or 0)
         names = {family.name.lower() for family in (*self.families, *FAMILIES)}
         for name in self.skip_families:
             if name.lower() not in names:
@@ -41,7 +46,7 @@ class BusyParent(Rule):
     """Parallel writes under one parent, such as the subnets of a network, fail as busy.
 
     The rule resends a write whose error says that another operation is in progress, on any
-    provider. For the parents that it knows, it also lets one write at a time through, until its
+    provider. Under the parents that it knows, the refused writes then take turns, each until its
     operation ends. A write that could undo another is neither queued nor resent.
     """
 
@@ -75,18 +80,19 @@ class BusyParent(Rule):
         context.scratch["arrived"] = context.monotonic()
         families = self._families_of(request)
         hurried = any(family.could_delete_children(request) for family in families)
-        # Graph shows no sign of a write that is under way, so a list cannot be checked in a wait.
-        hurried |= request.graph is not None and context.replaces_collection(request)
-        budget = 0 if hurried else self.settings.budget * _QUEUE_SHARE
+        if effects.only_reads(request):
+            return None
+        budget = 0 if hurried else self._budget(request) * _QUEUE_SHARE
         return [
             Queue(
                 key,
                 f"Its parent takes one write at a time ({family.name}).",
                 budget=budget,
                 recheck=True,
+                after_refusal=not is_one_of(request.type, family.wait_first),
             )
             for family in families
-            for key in await keys_of(family, request, context)
+            for key in keys_of(family, request)
         ]
 
     async def on_response(
@@ -135,9 +141,15 @@ class BusyParent(Rule):
     def _families_of(self, request: Request) -> list[Family]:
         return [family for family in self._families if family.covers(request)]
 
+    def _budget(self, write: Request) -> float:
+        chosen: float | None = self.settings.budget
+        if chosen is not None:
+            return chosen
+        return _PYTHON_BUDGET if _PYTHON.search(write.headers.get("User-Agent")) else _BUDGET
+
     def _budget_left(self, write: Request, context: Context) -> float:
         """A client's own retries share the budget of its first try, or they would multiply it."""
-        budget: float = self.settings.budget
+        budget = self._budget(write)
         arrived: float = context.scratch.setdefault("arrived", context.monotonic())
         first: float | None = context.memory.get(_identity(write))
         if first is None:

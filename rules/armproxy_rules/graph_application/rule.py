@@ -110,12 +110,10 @@ class GraphApplication(Rule):
         application = self._application(object_id, context)
         history = application.history
         context.scratch["write"] = _Write(application, history.last_read(context.monotonic()))
-        # Any other list, such as keyCredentials, could delete unseen what the write before it adds.
-        hurried = _is_patch(request) and not sets_lists and context.replaces_collection(request)
         return Queue(
             f"graph-application/{object_id}",
             "Another write to this application is under way.",
-            budget=0 if hurried else _QUEUE_SECONDS,
+            budget=_QUEUE_SECONDS,
             refuse_when_late=sets_lists,
         )
 

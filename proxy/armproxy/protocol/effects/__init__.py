@@ -7,9 +7,11 @@ writes, and an unknown field is one that a write replaces.
 from armproxy.protocol.effects.actions import (
     action_of,
     deletes_by_action,
+    has_etag,
     is_named_like_a_read,
-    only_adds,
+    list_edited_by,
     only_reads,
+    replaces_nothing,
 )
 from armproxy.protocol.effects.bodies import (
     changed_fields,
@@ -36,6 +38,7 @@ from armproxy.protocol.effects.removals import (
     can_remove,
     dropped_children,
     removed_entries,
+    replaces_collection,
 )
 from armproxy.protocol.effects.types import (
     WipedField,
@@ -62,20 +65,23 @@ __all__ = [
     "deletes_by_action",
     "differences",
     "dropped_children",
+    "has_etag",
     "host_emptied_by",
     "ids_in",
     "is_at_rest",
     "is_known_type",
     "is_named_like_a_read",
     "is_read_only",
+    "list_edited_by",
     "may_own_others",
     "newest_version",
-    "only_adds",
     "only_reads",
     "other_addresses",
     "parents_of",
     "purge_by",
     "removed_entries",
     "replaced_fields",
+    "replaces_collection",
+    "replaces_nothing",
     "wiped_fields",
 ]

@@ -1,4 +1,4 @@
-"""Whether a call only reads, only adds, or deletes by a POST."""
+"""Whether a call only reads, replaces nothing, or deletes by a POST."""
 
 import re
 from fnmatch import fnmatchcase
@@ -42,18 +42,30 @@ def only_reads(request: Request) -> bool:
     return any(fnmatchcase(action_of(request), pattern) for pattern in conventions)
 
 
-def only_adds(request: Request) -> bool:
-    """Whether it makes something new, and so can replace nothing."""
+def replaces_nothing(request: Request) -> bool:
+    """Whether it makes something new, or acts on one entry and leaves the others alone."""
     if graph := request.graph:
         is_new_object = graph.key is None
         is_new_link = graph.rest[-1:] == ("$ref",)
-        is_new_entry = action_of(request) in catalog.reviewed("graph_adds")
-        return request.method == "POST" and (is_new_object or is_new_link or is_new_entry)
+        is_one_entry = bool(list_edited_by(request))
+        return request.method == "POST" and (is_new_object or is_new_link or is_one_entry)
     if request.method != "PUT" or not request.resource:
         return False
     if request.headers.get("If-None-Match") == "*":
         return True
-    return f"{request.type}/{request.resource.name}".lower() in catalog.reviewed("adds")
+    return bool(list_edited_by(request)) and (request.resource.name or "").lower() == "add"
+
+
+def list_edited_by(request: Request) -> str:
+    """For a call such as `addKey`, the list in its owner's body, in lower case. Else empty."""
+    key = action_of(request) if request.graph else request.type
+    found = catalog.reviewed("edits_entries").get(key or "")
+    return found["list"].lower() if found else ""
+
+
+def has_etag(request: Request) -> bool:
+    """Whether Azure refuses it once its target has changed. `If-Match: *` asks for nothing."""
+    return request.headers.get("If-Match").strip('" ') not in ("", "*")
 
 
 def deletes_by_action(request: Request) -> bool:

@@ -25,13 +25,15 @@ def replaced_fields(request: Request) -> set[Path]:
     return {path[:1] if path[0] == "tags" else path for path in _leaves(request.document, ())}
 
 
-def child_field(parent_type: str, child_segment: str) -> Path | None:
-    """The field of the parent's body that holds its children of this type, in lower case."""
+def child_field(parent_type: str, child_segment: str) -> Path:
+    """Where the parent's body can hold its children of this type, in lower case."""
     key = f"{parent_type}/{child_segment}".lower()
     if reviewed := catalog.reviewed("children").get(key):
         return ("properties", reviewed["field"].lower())
-    name = catalog.type_of(parent_type).children.get(child_segment.lower())
-    return ("properties", name.lower()) if name else None
+    parent = catalog.type_of(parent_type)
+    if not parent.name:
+        return ("properties",)
+    return ("properties", parent.children.get(child_segment.lower(), child_segment).lower())
 
 
 def changed_fields(request: Request, before: Any, after: Any) -> list[str]:

@@ -10,9 +10,10 @@ from typing import Any
 
 from armproxy.protocol import catalog
 from armproxy.protocol.catalog.fields import Field
+from armproxy.protocol.effects.actions import has_etag
 from armproxy.protocol.effects.bodies import Path, is_id, writable
 from armproxy.protocol.effects.entries import name_of, pair_up
-from armproxy.protocol.effects.types import WipedField, wiped_fields
+from armproxy.protocol.effects.types import WipedField, is_known_type, wiped_fields
 from armproxy.protocol.messages import Request
 from armproxy.protocol.pointers import pointer, text_at, value_at
 
@@ -65,6 +66,23 @@ def can_drop_children(request: Request) -> bool:
     if request.method == "PATCH":
         return _replaces_entries(properties or {})
     return any(at != "/tags" for at in wiped_fields(request.type or "", request.api_version))
+
+
+def replaces_collection(request: Request) -> bool:
+    """Whether it has no ETag, and sets a whole list to which other calls add entries."""
+    if has_etag(request) or not can_remove(request):
+        return False
+    kind = request.type or ""
+    if request.graph:
+        return _replaces_entries(request.document) or request.document is None
+    if not is_known_type(kind):
+        return can_drop_children(request)
+    wiped = (at for at, one in wiped_fields(kind, request.api_version).items() if not one.is_link)
+    if request.method == "PUT" and any(at != "/tags" for at in wiped):
+        return True
+    lists = catalog.type_of(kind).children.values()
+    sent = (request.get(pointer("properties", name), _ABSENT) for name in lists)
+    return any(request.document is None or one is not _ABSENT for one in sent)
 
 
 def can_detach(resource_type: str) -> bool:
