@@ -1,1 +1,1 @@
-"""Random schedules of several clients, played against the simulator without and with the proxy."""
+"""Random schedules of several clients, played against the simulator through the proxy."""

@@ -6,40 +6,52 @@ from dataclasses import dataclass
 from armproxy import thaw, value_at, with_value, without
 from armproxy.simulator.services.graph_applications import GraphApplications
 from armproxy.testing import GRAPH, GROUP
+from tests.rules import test_storage_sync as sync
+from tests.rules.faults import ASSIGNMENTS, IDENTITY, assignment
+from tests.rules.pim import kit as pim
 
 NETWORK = f"{GROUP}/providers/Microsoft.Network/virtualNetworks/hub"
 PLAN = f"{GROUP}/providers/Microsoft.Web/serverfarms/plan"
 SITES = f"{GROUP}/providers/Microsoft.Web/sites"
 APPLICATION_ID = "0a0a0a0a-0000-4000-8000-00000000000a"
 APPLICATION = f"{GRAPH}/v1.0/applications/{APPLICATION_ID}"
+SECURITY_GROUP = f"{GROUP}/providers/Microsoft.Network/networkSecurityGroups/g"
+SERVER = f"{GROUP}/providers/Microsoft.DBforPostgreSQL/flexibleServers/db"
 OLD = ("old0", "old1", "old2")
 
 
 @dataclass
 class Change:
     label: str
-    place: str
-    """Where the change lives. A write replaces its own place and all below it."""
     method: str
     url: str
     holds: Callable
     build: Callable = lambda *read: None
     reads: tuple = ()
-    replaces: bool = True
-
-    def covers(self, other):
-        below = f"{other.place}/".startswith(f"{self.place}/")
-        return self.replaces and (below or self.place.startswith(f"{other.place}/"))
+    shows_at: tuple = ()
+    """The resources whose reads show it, if that is not only its own URL."""
+    is_entry: bool = False
+    """Whether it adds an entry to a list or a map."""
+    makes: str = ""
+    """What its client makes first, so that the change meets that object's lag."""
+    count: Callable = None
+    """For an action that must not run twice, how often it has."""
 
 
 def populate(azure):
     marks = {"marks": dict.fromkeys(OLD, "set")}
-    for path in (NETWORK, PLAN):
-        azure.resources.put(path, {})
+    for path in (NETWORK, PLAN, SECURITY_GROUP):
+        azure.resources.put(path, {"etag": '"0"'})
     for name in "ab":
-        azure.resources.put(f"{NETWORK}/subnets/{name}", {"properties": marks})
+        azure.resources.put(f"{NETWORK}/subnets/{name}", {"etag": '"0"', "properties": marks})
+        azure.resources.put(f"{SECURITY_GROUP}/securityRules/{name}", {"properties": marks})
         azure.resources.put(f"{SITES}/{name}", {"properties": {"serverFarmId": PLAN}})
         azure.resources.put(f"{SITES}/{name}/config/appsettings", {})
+    for path in (SERVER, f"{SERVER}/configurations/a", f"{SERVER}/configurations/b", IDENTITY):
+        azure.resources.put(path, {})
+    for path in (sync.SERVICE, sync.SYNC_GROUP):
+        azure.resources.put(path, {})
+    azure.resources.put(sync.ENDPOINT, {"properties": sync.SETTINGS})
     azure.service(GraphApplications).create(
         {"id": APPLICATION_ID, "keyCredentials": [{"keyId": n, "displayName": n} for n in OLD]}
         | _permissions(OLD)
@@ -52,12 +64,16 @@ def _stored(url, pointer=""):
 
 def _marking(label, method, url, pointer, build=None, reads=None):
     build = build or (lambda read: with_value(read, pointer, "set"))
-    place = f"{url}/#tags" if method == "PATCH" else url
-    return Change(label, place, method, url, _stored(url, pointer), build, reads or (url,))
+    return Change(label, method, url, _stored(url, pointer), build, reads or (url,))
 
 
 def _deletion(url):
-    return Change(f"delete {url[-9:]}", url, "DELETE", url, lambda a: not a.resources.get(url))
+    return Change(f"delete {url[-9:]}", "DELETE", url, lambda a: not a.resources.get(url))
+
+
+def _creation(label, url, body, parent=None):
+    shown = (url, parent) if parent else ()
+    return Change(label, "PUT", url, _stored(url), lambda: body, shows_at=shown, is_entry=True)
 
 
 def network_changes(pick, token):
@@ -71,14 +87,13 @@ def network_changes(pick, token):
         *[_marking(f"mark {subnet[-9:]}", "PUT", subnet, f"/properties/marks/{token}")] * 3,
         Change(
             f"unmark {subnet[-9:]} {old[-4:]}",
-            subnet,
             "PUT",
             subnet,
             lambda azure: not _stored(subnet, old)(azure),
             lambda read: without(read, old),
             (subnet,),
         ),
-        *[Change("new subnet", new, "PUT", new, _stored(new), lambda: {"properties": {}})] * 3,
+        *[_creation("new subnet", new, {"properties": {}}, NETWORK)] * 3,
         _deletion(subnet),
         _marking("whole network", "PUT", NETWORK, f"/properties/marks/{token}"),
         _marking("network's tags", "PATCH", NETWORK, f"/tags/{token}", only_tags),
@@ -99,7 +114,7 @@ def site_changes(pick, token):
     return [
         *[_marking(f"mark {site[-7:]}", "PUT", site, mark, whole_site, (site, settings))] * 2,
         _marking(f"setting of {site[-7:]}", "PUT", settings, f"/properties/{token}"),
-        *[Change("new site", new, "PUT", new, _stored(new), lambda: on_plan)] * 2,
+        *[_creation("new site", new, on_plan)] * 2,
         _deletion(site),
     ]
 
@@ -120,39 +135,110 @@ def application_changes(pick, token):
     def has_key(azure):
         return any(key["displayName"] == token for key in stored(azure)["keyCredentials"])
 
-    def patch(label, member, holds, build):
-        return Change(label, member, "PATCH", APPLICATION, holds, build, (APPLICATION,))
+    def patch(label, holds, build):
+        return Change(label, "PATCH", APPLICATION, holds, build, (APPLICATION,))
 
     old, key = pick(OLD), {"keyId": token, "displayName": token}
     return [
         patch(
             "grant",
-            "permissions",
             lambda azure: token in _granted(stored(azure)),
             lambda read: _permissions([*_granted(read), token]),
         ),
         patch(
             f"revoke {old}",
-            "permissions",
             lambda azure: old not in _granted(stored(azure)),
             lambda read: _permissions([one for one in _granted(read) if one != old]),
         ),
         patch(
             "list of keys",
-            "keys",
             has_key,
             lambda read: {"keyCredentials": [*thaw(read["keyCredentials"]), key]},
         ),
         Change(
             "addKey",
-            "keys",
             "POST",
             f"{APPLICATION}/addKey",
             has_key,
             lambda: {"keyCredential": key},
-            replaces=False,
+            count=lambda azure: [k["displayName"] for k in stored(azure)["keyCredentials"]].count(
+                token
+            ),
         ),
     ]
 
 
+def security_changes(pick, token):
+    rule, new = (f"{SECURITY_GROUP}/securityRules/{name}" for name in (pick("ab"), token))
+    subnet, link = f"{NETWORK}/subnets/{pick('ab')}", "/properties/networkSecurityGroup"
+    endpoint = f"{GROUP}/providers/Microsoft.Network/privateEndpoints/{token}"
+    return [
+        _marking(f"mark {rule[-7:]}", "PUT", rule, f"/properties/marks/{token}"),
+        *[_creation("new rule", new, {"properties": {}}, SECURITY_GROUP)] * 2,
+        *[_marking("whole group", "PUT", SECURITY_GROUP, f"/properties/marks/{token}")] * 3,
+        _deletion(rule),
+        _marking(
+            "link", "PUT", subnet, link, lambda r: with_value(r, link, {"id": SECURITY_GROUP})
+        ),
+        _marking(f"mark {subnet[-9:]}", "PUT", subnet, f"/properties/marks/{token}"),
+        _creation("endpoint", endpoint, {"properties": {"subnet": {"id": subnet}}}),
+    ]
+
+
+def server_changes(pick, token):
+    """Their writes wait before their first send."""
+    setting = f"{SERVER}/configurations/{pick('aab')}"
+    new = f"{SERVER}/configurations/{token}"
+    return [
+        *[_marking(f"mark {setting[-7:]}", "PUT", setting, f"/properties/{token}")] * 3,
+        _creation("new setting", new, {"properties": {}}),
+        _deletion(setting),
+    ]
+
+
+def rewritten_changes(pick, token):
+    """Rules rewrite these, or answer them."""
+    site, space = f"{SITES}/{pick('aab')}", "/properties/volumeFreeSpacePercent"
+    echo = {"type": "UserAssigned", "userAssignedIdentities": {IDENTITY: {"principalId": "p"}}}
+    percent = 30 + int(token[3:])
+
+    def echoing(read):
+        return {**with_value(read, f"/properties/marks/{token}", "set"), "identity": echo}
+
+    def has_percent(azure):
+        return value_at(azure.resources.get(sync.ENDPOINT), space) == percent
+
+    def with_percent(read):
+        return {"properties": sync.SETTINGS | {"volumeFreeSpacePercent": percent}}
+
+    grant, granting = pim.url(pick((1, 2))), pim.deployment(pim.declared(3))
+    return [
+        *[_marking(f"echo {site[-7:]}", "PUT", site, f"/properties/marks/{token}", echoing)] * 2,
+        *[Change("free space", "PUT", sync.ENDPOINT, has_percent, with_percent, (sync.ENDPOINT,))]
+        * 2,
+        Change("PIM request", "PUT", grant, bool, lambda: {"properties": pim.asking()}),
+        Change("PIM template", "PUT", pim.deployment_url(), bool, lambda: granting),
+    ]
+
+
+def lagging_changes(pick, token):
+    thing = f"{GROUP}/providers/Contoso.Novel/things/{pick('ab')}"
+    identity, grant = f"{IDENTITY}-{token}", f"{GROUP}/{ASSIGNMENTS}/{pim.name(int(token[3:]))}"
+    part, mark = f"{thing}/parts/{pick('ab')}", f"/properties/{token}"
+
+    def granting(made):
+        return assignment(value_at(made, "/properties/principalId"))[2]
+
+    def marked(made):
+        return with_value({}, mark, "set")
+
+    return [
+        Change("new part", "PUT", part, _stored(part, mark), marked, makes=thing),
+        Change("new role", "PUT", grant, _stored(grant), granting, makes=identity),
+        _marking(f"mark {part[-9:]}", "PUT", part, mark),
+        _deletion(thing),
+    ]
+
+
 FAMILIES = (network_changes, network_changes, site_changes, application_changes)
+MORE_FAMILIES = (*FAMILIES, security_changes, server_changes, rewritten_changes, lagging_changes)

@@ -25,12 +25,20 @@ class Loop(asyncio.SelectorEventLoop):
     def time(self):
         return self._virtual.now
 
+    def run_in_executor(self, executor, function, *arguments):
+        """Time would jump past a thread's work."""
+
+        async def call():
+            return function(*arguments)
+
+        return self.create_task(call())
+
 
 class Clock(SkippingClock):
     def __init__(self):
         super().__init__()
         self._loop = asyncio.get_running_loop()
-        self._began = self._loop.time()
+        self._began, self._alarms = self._loop.time(), 0
 
     def monotonic(self):
         return self._loop.time() - self._began
@@ -40,5 +48,8 @@ class Clock(SkippingClock):
 
     def alarm(self, seconds):
         alarm = self._loop.create_future()
-        self._loop.call_later(max(seconds, 1e-6), lambda: alarm.done() or alarm.set_result(None))
+        # The loop orders timers that are due together by chance, and calls must keep their order.
+        self._alarms += 1
+        delay = max(seconds, 1e-6) + self._alarms * 1e-8
+        self._loop.call_later(delay, lambda: alarm.done() or alarm.set_result(None))
         return alarm

@@ -62,7 +62,7 @@ class ToolFailedError(Exception):
 
 @dataclass(frozen=True)
 class Conflict:
-    """Another write, which the one at hand would undo."""
+    """Another write, which the one at hand could undo."""
 
     reason: str
     """Safe to log."""
@@ -138,9 +138,9 @@ class Context(RunContext, Protocol):
         """
 
     def is_racing(self) -> bool:
-        """Whether this write was not queued or retried, and another is open at or below its target.
+        """Whether this write has not waited yet, and an overlapping write is open.
 
-        Azure may refuse it now and accept it a moment later, so make no lookup that can be spared.
+        Even a lookup's delay could then make it undo that write, so make none that can be spared.
         """
 
     def deleted_ago(self, resource: ResourceId) -> float | None:
@@ -150,7 +150,7 @@ class Context(RunContext, Protocol):
         """Whether a write has no If-Match and sets a whole list that other calls add to."""
 
     def conflict(self, request: Request) -> Conflict | None:
-        """The write that this one would undo if it were sent now, after the proxy's delay."""
+        """An overlapping write that was sent since this one arrived, or was open then."""
 
     async def get(self, url: str, *, patient: bool = False, expected: bool = False) -> Response:
         """GET a target or URL on this service with the caller's token, whatever the status.

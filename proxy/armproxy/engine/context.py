@@ -33,7 +33,7 @@ MAX_PAGES = 200
 MAX_ITEMS = 100_000
 _WHAT_IF_INTERVAL = 5
 _MAX_LOOKUPS_COUNTED = 50
-_LANDED = (State.RUNNING, State.DONE, State.LOST)
+_LANDED = (State.SENT, State.RUNNING, State.DONE, State.LOST)
 
 
 @dataclass
@@ -145,7 +145,8 @@ class RuleContext(RuleRunContext):
         write = self._exchange.write
         if write is None or write.refusal or write.first_read:
             return False  # After a wait, the engine checks it again before the send.
-        others = (one for one in self._shared.writes.open if one.state is not State.REFUSED)
+        writes = self._shared.writes
+        others = (one for one in (*writes.open, *writes.lost()) if one.state is not State.REFUSED)
         return any(map(write.overlaps, others))
 
     def deleted_ago(self, resource: ResourceId) -> float | None:
@@ -166,7 +167,7 @@ class RuleContext(RuleRunContext):
         if not found:
             return None
         # A body of the same kind is one that the rule can compare.
-        other = next((one for one in found if one.footprint.method == request.method), found[0])
+        other = max(found, key=lambda one: (one.footprint.method == request.method, one.arrived))
         before = other.last_read.document if other.last_read else None
         reason = f"another write to the same resource has landed meanwhile ({other.footprint})"
         return Conflict(reason, other.footprint.request.document, before)

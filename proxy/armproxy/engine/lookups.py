@@ -102,7 +102,7 @@ class EssentialLookup:
 
 
 def _throttled(refusal: Response) -> LookupFailedError:
-    return LookupFailedError("Azure throttles the read that this call needs.", refusal)
+    return LookupFailedError("Azure keeps answering the read with 429.", refusal)
 
 
 async def _fetch(send: Fetch, request: Request) -> Response:

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from armproxy import Context, LookupFailedError, Request, ResourceId, effects, text_at, value_at
-from armproxy_rules.guards.lookups import stored_at
+from armproxy_rules.guards.lookups import steady_read, stored_at
 from armproxy_rules.guards.losses import IsNear, Loss, anywhere
 from armproxy_rules.guards.owners import lost_with, lost_with_host
 from armproxy_rules.guards.patterns import Steps, steps_of
@@ -74,7 +74,7 @@ async def _dropped(call: Request, own: list[str], context: Context, is_near: IsN
     if not (is_near(own) or reaches_far):
         return []
     losses = []
-    for dropped in effects.dropped_children(call, await stored_at(call.target, context) or {}):
+    for dropped in effects.dropped_children(call, await steady_read(call, context) or {}):
         steps = [*own, *steps_of("/".join(dropped.child))]
         how = f"take away {dropped}, and so a part of"
         losses.append(Loss(steps, how, takes_children=dropped.is_child))

@@ -14,7 +14,7 @@ from armproxy import (
     Request,
     effects,
 )
-from armproxy_rules.guards.lookups import stored_at, while_throttled
+from armproxy_rules.guards.lookups import for_now, stored_at
 
 _MAX_NAMED = 10
 _SECONDS_FOR_A_NOTE = 3
@@ -55,7 +55,7 @@ class ChildLoss(Guard):
                 stored = await stored_at(request.target, context, patient=self.protective)
         except (LookupFailedError, TimeoutError) as error:
             reason = f"What this PUT would delete could not be read. {error}"
-            refusal = while_throttled(error, self.code) or Refuse(reason, code=self.code)
+            refusal = for_now(error, self.code) or Refuse(reason, code=self.code)
             return refusal if self.protective else None
         if not (lost := [str(one) for one in effects.dropped_children(request, stored or {})]):
             return None

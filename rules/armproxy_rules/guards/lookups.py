@@ -1,11 +1,17 @@
 """The one read on which a guard decides."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from armproxy import Context, LookupFailedError, Refuse, is_throttling
+from armproxy import Context, LookupFailedError, Refuse, Request, effects, is_throttling
 
 _USUAL_PAUSE = 10
+
+
+class OvertakenError(LookupFailedError):
+    def __init__(self) -> None:
+        super().__init__("Another write is changing the same resource.")
 
 
 async def stored_at(
@@ -23,10 +29,28 @@ async def stored_at(
     return reply.json
 
 
-def while_throttled(error: Exception, code: str) -> Refuse | None:
-    """A throttled read shows nothing against the call, so its client is asked to come again."""
+async def steady_read(write: Request, context: Context) -> Mapping[str, Any] | None:
+    """Its target, unless an operation is changing that. Raises LookupFailedError."""
+    stored = await stored_at(write.target, context)
+    if not (effects.has_etag(write) or effects.is_at_rest(stored)):
+        raise OvertakenError
+    return stored
+
+
+@contextmanager
+def unless_overtaken(write: Request, context: Context) -> Iterator[None]:
+    """Raises OvertakenError if an overlapping write is sent while the block makes its lookups."""
+    earlier = context.conflict(write)
+    yield
+    if context.conflict(write) not in (None, earlier):
+        raise OvertakenError
+
+
+def for_now(error: Exception, code: str) -> Refuse | None:
+    """Such a failed read shows nothing against the call, so its client is asked to come again."""
     reply = error.response if isinstance(error, LookupFailedError) else None
-    if not (reply and is_throttling(reply)):
+    is_throttled = reply is not None and is_throttling(reply)
+    if not (is_throttled or isinstance(error, OvertakenError)):
         return None
-    reason = "Azure throttles the read that must come before this call. Send it again later."
-    return Refuse(reason, code=code, retry_after=reply.retry_after or _USUAL_PAUSE)
+    reason = f"This call has to be checked against a read. {error} Send it again later."
+    return Refuse(reason, code=code, retry_after=(reply and reply.retry_after) or _USUAL_PAUSE)

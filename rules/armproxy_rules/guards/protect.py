@@ -18,7 +18,7 @@ from armproxy import (
 from armproxy_rules.guards.arm_losses import arm_losses
 from armproxy_rules.guards.batches import ANY_WRITE, UnclearError, calls_in
 from armproxy_rules.guards.graph_losses import graph_losses
-from armproxy_rules.guards.lookups import while_throttled
+from armproxy_rules.guards.lookups import for_now, unless_overtaken
 from armproxy_rules.guards.losses import Loss
 from armproxy_rules.guards.patterns import Pattern, Steps
 
@@ -72,18 +72,21 @@ class Protect(Guard):
         if not (patterns := self._patterns[request.service]):
             return None
         try:
-            for call in calls_in(request):
-                if call.is_write and (found := await _loss_in(call, patterns, context)):
-                    subject = "This call" if call is request else "A call in this batch"
-                    loss, pattern = found
-                    reason = f"{subject} would {loss.how} what {pattern.text} protects."
-                    advice = f"{loss.advice} {_LIFT}".strip()
-                    return Refuse(f"{reason} {advice}", code=self.code)
+            with unless_overtaken(request, context):
+                for call in calls_in(request):
+                    if call.is_write and (found := await _loss_in(call, patterns, context)):
+                        return Refuse(_reason(*found, in_batch=call is not request), code=self.code)
         except (UnclearError, LookupFailedError) as error:
             named = ", ".join(dict.fromkeys(one.text for one in patterns))
             doubt = f"Whether this call spares {named} cannot be told: {str(error).rstrip('.')}."
-            return while_throttled(error, self.code) or Refuse(f"{doubt} {_LIFT}", code=self.code)
+            return for_now(error, self.code) or Refuse(f"{doubt} {_LIFT}", code=self.code)
         return None
+
+
+def _reason(loss: Loss, pattern: Pattern, *, in_batch: bool) -> str:
+    subject = "A call in this batch" if in_batch else "This call"
+    advice = f"{loss.advice} {_LIFT}".strip()
+    return f"{subject} would {loss.how} what {pattern.text} protects. {advice}"
 
 
 async def _loss_in(

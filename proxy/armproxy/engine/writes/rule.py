@@ -49,9 +49,7 @@ def overlapping_write(write: Write, writes: Writes) -> str | None:
     # The sender may not have seen a recent change of another identity either.
     strangers = (other for other in writes.recent() if other.caller != write.caller)
     for other in (*writes.since(write.arrived), *writes.lost(), *strangers):
-        # Of two writes that were refused, the later is the newer wish.
-        has_no_effect = other.state is State.REFUSED and other.arrived < write.arrived
-        if not has_no_effect and write.overlaps(other):
+        if write.overlaps(other) and not (_gives_way(other, write) or _is_awaited(other, write)):
             which = "a later write" if other.arrived > write.arrived else "another write"
             return f"it could undo {which} to the same resource ({other.footprint})"
     return None
@@ -98,3 +96,15 @@ def unknown_twin(write: Write, writes: Writes) -> str | None:
     if any(write.footprint.is_twin_of(other.footprint) for other in writes.lost()):
         return "the same action was sent before, and may have run"
     return None
+
+
+def _gives_way(other: Write, write: Write) -> bool:
+    """A refused write has had no effect, and of two that were refused the later one goes."""
+    return other.state is State.REFUSED and other.arrived < write.arrived
+
+
+def _is_awaited(other: Write, write: Write) -> bool:
+    """Azure said that the parent is not there yet, and the other write is making it."""
+    is_above = write.footprint.target.startswith(f"{other.footprint.target}/")
+    is_missing = write.refusal is not None and write.refusal.status == 404
+    return is_missing and is_above and other.footprint.method == "PUT"

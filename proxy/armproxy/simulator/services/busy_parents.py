@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from armproxy.api import Request, ResourceId, Response, text_at, thaw, value_at
+from armproxy.api import Request, ResourceId, Response, text_at, value_at
 from armproxy.simulator.azure import Azure, Handler, Simulated
 
 _NETWORKS = "microsoft.network/virtualnetworks"
@@ -64,6 +64,7 @@ _KINDS = {
     "microsoft.network/azurefirewalls": _NETWORK,
     "microsoft.network/firewallpolicies/rulecollectiongroups": _NETWORK,
     "microsoft.network/loadbalancers/inboundnatrules": _NETWORK,
+    "microsoft.network/networksecuritygroups": _NETWORK,
     "microsoft.network/networksecuritygroups/securityrules": _NETWORK,
     "microsoft.network/networkwatchers/flowlogs": _NETWORK,
     "microsoft.network/routetables/routes": _Kind(_route_table_busy),
@@ -131,8 +132,6 @@ class BusyParents(Simulated):
             return self._write_at_once(path.key, self._graph_collision, request, below)
         if not (resource and resource.name) or self.azure.resources.missing_ancestor(resource):
             return below(request)
-        if request.method == "GET" and request.type == _NETWORKS:
-            return self._with_subnets(resource, below(request))
         if request.method == "PUT" and request.type == _ENDPOINTS:
             return self._private_endpoint(request, resource)
         if request.method == "PUT" and request.type == "microsoft.network/networkinterfaces":
@@ -194,29 +193,15 @@ class BusyParents(Simulated):
             below(request)
             for changed in (parent, resource):
                 (resources.get(changed) or {}).update(_new_version())
-            if request.method == "PUT" and request.type == _NETWORKS:
-                self._replace_subnets(resource, request.get("/properties/subnets") or [])
 
         headers = operations.start(request, finish)
-        if request.method != "PUT":
+        if existing and request.method != "PUT":
+            state = "Deleting" if request.method == "DELETE" else "Updating"
+            existing["properties"]["provisioningState"] = state
             return Response.of(202, None, headers)
         del headers["Location"]
         document = resources.put(resource, {**request.json, **version}, "Updating")
         return Response.of(200 if existing else 201, document, headers)
-
-    def _subnets(self, network: ResourceId) -> list[dict[str, Any]]:
-        return self.azure.resources.children(ResourceId.parse(f"{network.path}/subnets"))
-
-    def _replace_subnets(self, network: ResourceId, wanted: list[Any]) -> None:
-        for subnet in self._subnets(network):
-            self.azure.resources.delete(subnet["id"])
-        for subnet in wanted:
-            self.azure.resources.put(f"{network.path}/subnets/{subnet['name']}", subnet)
-
-    def _with_subnets(self, network: ResourceId, response: Response) -> Response:
-        if not response.ok:
-            return response
-        return response.with_value("/properties/subnets", thaw(self._subnets(network)))
 
     def _interface(self, request: Request) -> Response | None:
         subnet = text_at(request.json, "/properties/ipConfigurations/0/properties/subnet/id")
