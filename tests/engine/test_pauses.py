@@ -58,23 +58,15 @@ async def test_a_short_pause_does_not_refuse_the_write_of_a_client_that_read_mea
     assert (await proxy.send("PUT", R, {"n": 1}, caller="other")).status == 200
 
 
-async def test_a_write_that_waits_as_long_while_others_pass_is_not_sent_over_them():
+async def test_a_write_that_a_rule_delays_leaves_ahead_of_one_that_overlaps_it():
     async def wait_with_first(request):
         if request.json["n"] == 0:
             await proxy.clock.alarm(SHORT)
 
     proxy = paused_at_first_call(0, rule(request=wait_with_first))
-    assert await two_writes(proxy, "PUT") == ([400, 200], [1])
-
-
-async def test_a_short_wait_still_makes_a_write_answer_for_one_that_ended_meanwhile():
-    async def wait_with_second(request):
-        if request.json["n"] == 1:
-            await proxy.clock.alarm(SHORT)
-
-    proxy = paused_at_first_call(0, rule(request=wait_with_second))
-    proxy.latency = SHORT / 2
-    assert await two_writes(proxy, "PUT") == ([200, 400], [0])
+    assert await two_writes(proxy, "PUT") == ([200, 200], [0, 1])
+    assert proxy.seen[1][0] - proxy.seen[0][0] < SHORT / 10
+    assert "cut short" in proxy.decisions[0]["reason"]
 
 
 async def test_after_a_long_pause_nothing_is_sent_for_a_client_that_left_in_it():

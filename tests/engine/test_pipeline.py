@@ -39,6 +39,8 @@ def busy(proxy, times, reply=BUSY):
     seen = []
 
     def layer(request, below):
+        if request.headers.get("User-Agent") == "armproxy":
+            return below(request)
         seen.append((proxy.clock.now(), request.json))
         return reply if len(seen) <= times else below(request)
 
@@ -196,7 +198,8 @@ async def test_a_wait_in_a_queue_is_bounded(options, status, waited):
     slow_operations(proxy, 100)
     start = proxy.clock.now()
     await proxy.send("PUT", R, {})
-    assert ((await proxy.send("PUT", R, {})).status, proxy.clock.now() - start) == (status, waited)
+    reply = await proxy.send("PUT", R + "2", {})
+    assert (reply.status, proxy.clock.now() - start) == (status, waited)
 
 
 async def test_observe_mode_records_everything_and_changes_nothing():

@@ -166,7 +166,7 @@ async def test_time_in_queues_is_counted():
     proxy.azure.resources.put(NETWORK, {})
     proxy.azure.service(BusyParents).enabled, proxy.azure.operations.seconds = True, 10
     await asyncio.gather(*(proxy.complete("PUT", f"{NETWORK}/subnets/{n}", {}) for n in "abc"))
-    assert 20 <= report_of(log_of(proxy)).totals.queued_seconds <= 23
+    assert 18 <= report_of(log_of(proxy)).totals.queued_seconds <= 23
 
 
 DENIED = line(

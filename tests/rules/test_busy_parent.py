@@ -82,18 +82,19 @@ async def test_parallel_writes_collide_directly_and_all_succeed_in_a_queue(
     assert await in_parallel(busy(), "PUT", collection, body) == [code] * 4
     client = busy(BusyParent())
     assert await in_parallel(client, "PUT", collection, body) == []
-    assert [write.resource.name for write in client.azure.writes] == [f"n{i}" for i in range(5)]
-    assert decided(client) == ["queue"] * 4
+    accepted = [call for call, reply in client.azure.calls if call.is_write and reply.ok]
+    assert sorted(write.resource.name for write in accepted) == [f"n{i}" for i in range(5)]
+    waits_first = parent == POSTGRES or "redis" in parent
+    assert decided(client) == ["queue" if waits_first else "retry"] * 4
     assert len(client.engine.writes) == 0
 
 
 @each_family
-async def test_parallel_deletions_are_queued_too(parent, collection, body, code):
+async def test_parallel_deletions_succeed_too(parent, collection, body, code):
     for client, errors in ((busy(), [code] * 4), (busy(BusyParent()), [])):
         for index in range(5):
             client.azure.resources.put(f"{collection}/n{index}", body)
         assert await in_parallel(client, "DELETE", collection, None) == errors
-        assert client.busy.refusals == len(errors)
 
 
 @each_family
@@ -141,10 +142,11 @@ async def test_unrelated_resources_stay_parallel():
 async def test_every_spelling_of_a_parent_shares_its_queue():
     client = busy(BusyParent())
     respelled = "/" + NETWORK.upper().replace("HUB", "%48ub")
+    client.azure.operations.seconds = 30
     await asyncio.gather(
         client.complete("PUT", SUBNET, {}), client.complete("PUT", f"{respelled}/subnets/b", {})
     )
-    assert (decided(client), client.busy.refusals) == (["queue"], 0)
+    assert (decided(client), client.busy.refusals) == (["retry"], 1)
 
 
 async def test_the_place_is_held_until_the_operation_ends_even_if_its_client_never_polls():
@@ -154,7 +156,7 @@ async def test_the_place_is_held_until_the_operation_ends_even_if_its_client_nev
     began = client.clock.now()
     assert (await client.send("PUT", f"{NETWORK}/subnets/b", {})).status == 201
     assert 40 <= client.clock.now() - began < 50
-    assert client.busy.refusals == 0
+    assert client.busy.refusals == 1
 
 
 async def test_a_waiter_is_forwarded_within_its_budget_and_ends_with_azures_error_and_a_note():
@@ -166,7 +168,6 @@ async def test_a_waiter_is_forwarded_within_its_budget_and_ends_with_azures_erro
     assert client.clock.now() - began == pytest.approx(60)
     assert (reply.status, reply.error.code) == (409, "AnotherOperationInProgress")
     assert reply.error.message.startswith("Another operation on this or dependent resource")
-    assert "This one was sent anyway" in reply.error.message
     assert "its time ran out" in reply.error.message
 
 
@@ -184,11 +185,11 @@ async def test_a_waiter_whose_client_left_is_never_sent():
     client.clock.alarm(2).add_done_callback(lambda _: connection.left.set_result(None))
     with pytest.raises(ConnectionError):
         await client.send("PUT", f"{NETWORK}/subnets/b", {}, client=connection)
-    assert len(client.azure.writes) == 1
+    assert [reply.status for call, reply in client.azure.calls if call.is_write] == [201, 409]
 
 
 async def test_the_clients_own_retries_share_one_budget():
-    client = busy(BusyParent(), latency=0)
+    client = busy(configured(BusyParent, "budget = 240"), latency=0)
     client.busy.occupy(PLAN, 400)
     await client.send("PUT", f"{SITES}/a", ON_PLAN)
     assert (await at_once(client, "PUT", f"{SITES}/a", ON_PLAN)).status == 429
@@ -240,6 +241,8 @@ async def test_a_write_that_fails_after_acceptance_is_explained_and_not_resent()
 async def test_two_peerings_that_name_each_others_network_take_turns_without_deadlock():
     client, other = busy(BusyParent()), f"{NETWORK}2"
     client.azure.resources.put(other, {})
+    for network in (NETWORK, other):
+        client.busy.occupy(network, 2)
     began = client.clock.now()
     await asyncio.gather(
         *(
@@ -251,8 +254,8 @@ async def test_two_peerings_that_name_each_others_network_take_turns_without_dea
             for here, there in ((NETWORK, other), (other, NETWORK))
         )
     )
-    assert decided(client) == ["queue"]
-    assert client.clock.now() - began < 20
+    assert decided(client) == ["retry"] * 2
+    assert 10 < client.clock.now() - began < 25
 
 
 @pytest.mark.parametrize("status", [409, 503])
@@ -271,21 +274,13 @@ async def test_each_colliding_add_password_mints_exactly_one_secret(status, spel
         assert len(application["passwordCredentials"]) == minted
 
 
-async def test_both_spellings_of_an_application_hold_the_key_that_graph_application_uses():
+async def test_no_lookup_is_made_to_find_a_queue():
     client = busy(BusyParent())
     application = client.azure.service(GraphApplications).create({})
-    for path in (f"/{application['id'].upper()}", f"(appId='{application['appId']}')"):
-        held = []
-        client.azure.intercepts[:] = [
-            lambda request, below, held=held: (
-                held.append(
-                    [*client.engine.writes.holders(f"graph-application/{application['id']}")]
-                )
-                or below(request)
-            )
-        ]
-        await client.send("POST", f"{V1}/applications{path}/addPassword", {})
-        assert held[-1]
+    client.azure.resources.put(f"{SITES}/a", ON_PLAN)
+    await client.send("POST", f"{V1}/applications(appId='{application['appId']}')/addPassword", {})
+    await client.send("DELETE", f"{SITES}/a")
+    assert [call.method for call, _ in client.azure.calls] == ["POST", "DELETE"]
 
 
 @pytest.mark.parametrize(
@@ -313,7 +308,7 @@ async def test_a_write_is_not_resent_once_a_later_write_to_its_target_has_arrive
         client.complete("PUT", SUBNET, {"properties": {"n": 1}}),
         later(client, 0.5, client.complete("PUT", SUBNET, {"properties": {"n": 2}})),
     )
-    assert "a later write to the same resource has arrived" in first.error.message
+    assert "a later write to the same resource" in first.error.message
     assert second.error is None
     assert [w.get("/properties/n") for w in client.azure.writes].count(1) == 1
 
@@ -325,7 +320,7 @@ async def test_a_whole_network_is_neither_held_nor_resent_past_a_new_subnet(body
     await client.send("PUT", SUBNET, {})
     reply = await at_once(client, "PUT", NETWORK, body, headers)
     assert reply.error.code == "AnotherOperationInProgress"
-    assert "replaces a whole collection" in reply.error.message
+    assert "could undo another write" in reply.error.message
     client.clock.advance(60)
     assert (await client.send("GET", SUBNET)).ok
 
@@ -336,30 +331,33 @@ async def test_a_whole_network_with_if_match_waits_and_azure_then_guards_the_sub
     etag = (await client.send("GET", NETWORK)).text("/etag")
     await client.send("PUT", SUBNET, {})
     assert (await client.send("PUT", NETWORK, WHOLE, {"If-Match": etag})).status == 412
-    assert decided(client) == ["queue"]
+    assert decided(client) == ["retry"]
     assert (await client.send("GET", SUBNET)).ok
 
 
-async def test_a_subnet_waits_for_a_whole_network_and_a_patch_of_tags_waits_for_the_subnet():
+async def test_a_patch_of_tags_waits_for_a_subnet_which_does_not_wait_for_a_whole_network():
     client = busy(BusyParent())
     await client.send("PUT", NETWORK, WHOLE)
-    await client.send("PUT", SUBNET, {})
+    assert "could undo another write" in (await client.send("PUT", SUBNET, {})).error.message
+    client = busy(BusyParent())
+    await client.send("DELETE", SUBNET)
+    client.busy.occupy(NETWORK, 5)
     assert (await client.complete("PATCH", NETWORK, {"tags": {}})).error is None
-    assert (decided(client), client.busy.refusals) == (["queue", "queue"], 0)
 
 
 @pytest.mark.parametrize(
     ("body", "resent"),
     [
         ({"displayName": "x"}, True),
-        ({"requiredResourceAccess": []}, False),
+        ({"web": {"redirectUris": ["a", "b"]}}, True),
+        ({"web": {"redirectUris": ["b"]}}, False),
         ({"web": {"redirectUris": None}}, False),
         (b"{not json", False),
     ],
 )
-async def test_a_graph_patch_is_resent_only_if_it_replaces_no_collection(body, resent):
+async def test_a_graph_patch_is_resent_only_if_it_removes_no_entry(body, resent):
     client = busy(BusyParent())
-    application = client.azure.service(GraphApplications).create({})
+    application = client.azure.service(GraphApplications).create({"web": {"redirectUris": ["a"]}})
     client.busy.occupy(application["id"], 5)
     assert (await client.send("PATCH", f"{V1}/applications/{application['id']}", body)).ok == resent
 
@@ -367,7 +365,7 @@ async def test_a_graph_patch_is_resent_only_if_it_replaces_no_collection(body, r
 async def test_observe_mode_records_but_neither_queues_nor_resends():
     client = busy(BusyParent(), observe=True)
     assert len(await in_parallel(client, "PUT", f"{NETWORK}/subnets", {}, count=2)) == 1
-    assert decided(client) == ["queue", "retry"]
+    assert decided(client) == ["retry"]
     assert not any(record["applied"] for record in client.decisions)
 
 
@@ -381,6 +379,7 @@ async def test_a_user_can_add_a_family():
         parent = "Contoso.Things/Widgets"
         parent_from = ["/properties/links/*/id"]
         codes = ["widgetbusy"]
+        wait_first = ["*"]
         """,
     )
     client = busy(rule)

@@ -47,17 +47,18 @@ async def test_a_revocation_stands_when_the_update_after_it_is_resent():
     await client.send("PATCH", url, web(A), PROVIDER)
     stale = Response.of(200, stored)
     await client.send("PATCH", url, web(), PROVIDER)
-    script(client, "GET", stale, stale)
+    script(client, "GET", *[stale] * 4)
     missing = f"Resource '{stored['id']}' does not exist."
     script(client, "PATCH", Response.of_error(404, "Request_ResourceNotFound", missing))
     assert (await client.send("PATCH", url, whole(), PROVIDER)).status == 204
     assert (stored["web"]["redirectUris"], decided(client).count("retry")) == ([], 1)
 
 
-@pytest.mark.parametrize(("body", "status"), [(whole(), 409), (web(A), 409), ({"notes": "x"}, 204)])
-async def test_only_a_patch_without_a_list_is_resent_after_a_collision(body, status):
+@pytest.mark.parametrize(("body", "status"), [(web(), 409), (web(A), 204), ({"notes": "x"}, 204)])
+async def test_only_a_patch_that_removes_nothing_is_resent_after_a_collision(body, status):
     client = Harness(*default_rules())
-    url, _ = await new_application(client)
+    url, stored = await new_application(client)
+    stored |= web(A)
     script(client, "PATCH", COLLISION)
     assert (await client.send("PATCH", url, body, PROVIDER)).status == status
 

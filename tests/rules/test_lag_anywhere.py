@@ -172,7 +172,7 @@ async def test_a_deletion_is_not_resent_over_a_create_that_may_be_another_client
     script(client, "DELETE", Response.of_error(404, "ResourceNotFound", "No."))
     reply = await client.send("DELETE", API)
     assert reply.status == 404
-    assert "not sent again: it would undo another write" in reply.error.message
+    assert "not sent again: it could undo another write" in reply.error.message
 
 
 async def test_only_the_creators_read_of_that_resource_waits_for_a_create(client):

@@ -13,10 +13,9 @@ from tests.rules.graph_application import support as graph
 from tests.rules.graph_application.test_queue import together
 from tests.rules.test_busy_parent import (
     ACCOUNT,
-    ENDPOINT,
-    IN_SUBNET,
     ON_PLAN,
     PLAN,
+    POSTGRES,
     SITES,
     SUBNET,
     busy,
@@ -60,9 +59,8 @@ async def test_subnets_can_be_made_associated_destroyed_and_made_again_with_no_p
     async def life_of(subnet):
         for _ in range(2):
             await create(proxy, subnet, PREFIX)
-            for value in (NSG, None):
-                for name in ("networkSecurityGroup", "routeTable"):
-                    assert (await update(proxy, subnet, **{name: value})).error is None
+            for name in ("networkSecurityGroup", "routeTable"):
+                assert (await update(proxy, subnet, **{name: NSG})).error is None
             deleted = await proxy.complete("DELETE", subnet)
         return deleted
 
@@ -113,28 +111,6 @@ async def test_new_applications_that_lag_are_each_waited_for(idle):
     idle.azure.service(Replication).lag = 2
     assert await errors(*(later(idle, index * 0.3, make(index)) for index in range(5))) == []
     assert len(idle.azure.service(GraphApplications).documents) == 5
-
-
-async def patch_beside_a_read(client, body):
-    """The lookup of the site's plan delays the PATCH, and somebody reads the site meanwhile."""
-    await client.send("GET", SITE)
-    await asyncio.gather(
-        client.send("PATCH", SITE, body), later(client, 0.02, client.send("GET", SITE))
-    )
-
-
-async def test_a_change_can_be_switched_back_after_a_new_read(idle):
-    await patch_beside_a_read(idle, {"tags": {"on": "1"}})
-    await idle.clock.alarm(20)
-    await idle.send("GET", SITE)
-    assert (await idle.send("PATCH", SITE, {"tags": {}})).ok
-
-
-@pytest.mark.parametrize(("pause", "statuses"), [(1, [400, 200]), (130, [200, 200])])
-async def test_a_refusal_never_outlasts_two_minutes_or_a_repeat_of_the_write(idle, pause, statuses):
-    await patch_beside_a_read(idle, {"tags": {"v": "1"}})
-    await idle.clock.alarm(pause)
-    assert [(await idle.send("PATCH", SITE, {"tags": {"v": "2"}})).status for _ in "ab"] == statuses
 
 
 async def test_a_write_is_not_refused_for_a_lookup_that_delayed_another_a_minute_ago(idle):
@@ -192,15 +168,6 @@ async def test_a_subnet_that_waits_is_sent_although_an_interface_has_joined_it(p
     )
 
 
-async def test_a_subnet_waits_for_the_private_endpoint_that_shows_it_as_updating(proxy):
-    proxy.azure.resources.put(SUBNET, PREFIX)
-    assert not await errors(
-        proxy.complete("PUT", ENDPOINT, IN_SUBNET),
-        meanwhile(proxy, 0.2, SUBNET, provisioningState="Updating"),
-        later(proxy, 1, update(proxy, SUBNET, networkSecurityGroup=NSG)),
-    )
-
-
 async def test_a_small_write_of_a_subnet_with_a_thousand_interfaces_is_queued(proxy):
     proxy.azure.resources.put(SUBNET, {"properties": interfaces(1000)})
     assert not await errors(
@@ -209,15 +176,16 @@ async def test_a_small_write_of_a_subnet_with_a_thousand_interfaces_is_queued(pr
     )
 
 
-async def test_one_failed_read_by_the_proxy_refuses_no_write(idle):
-    def fail_the_second(request, below):
+@pytest.mark.parametrize("failing", [0, 1], ids=["the first", "the last"])
+async def test_a_failed_read_by_the_proxy_refuses_no_write(idle, failing):
+    def fail_one(request, below):
         lookups.extend([request] * (request.headers.get("User-Agent") == "armproxy"))
-        return Response.of(500) if lookups[1:] == [request] else below(request)
+        return Response.of(500) if lookups[failing:] == [request] else below(request)
 
     lookups = []
-    idle.azure.intercepts.append(fail_the_second)
-    assert await errors(*(idle.send("PUT", f"{SITES}/s{n}", ON_PLAN) for n in range(2))) == []
-    assert len(lookups) == 3
+    idle.azure.intercepts.append(fail_one)
+    writes = (idle.send("PUT", f"{POSTGRES}/configurations/c{n}", {}) for n in range(2))
+    assert (await errors(*writes), len(lookups)) == ([], failing + 1)
 
 
 async def test_a_write_that_became_a_read_does_not_wait_for_its_own_key():

@@ -437,4 +437,4 @@ async def test_a_network_is_not_resent_past_a_write_of_its_subnet(child, delay, 
     body = {"properties": {"subnets": []}}
     _, reply = await asyncio.gather(write_child(), client.send("PUT", NETWORK, body, headers))
     assert reply.status == status
-    assert (b"could delete a child" in reply.body) is (status == 404)
+    assert (b"could undo a" in reply.body) is (status == 404)

@@ -13,6 +13,7 @@ from tests.reports.logs import log_of, report_of
 from tests.rules.faults import STRANGER, always, at_once, script
 
 THING = f"{GROUP}/providers/A.B/things/t"
+NEW = {"If-None-Match": "*"}
 
 
 def throttled(seconds, code="SubscriptionRequestsThrottled", message="Slow down."):
@@ -28,7 +29,7 @@ async def storm(proxy, method, calls=400, threads=16):
     async def thread(number):
         paths = (f"{THING}{number}-{n}" for n in range(calls // threads))
         return [
-            (await proxy.send(method, path, {} if method == "PUT" else None)).status
+            (await proxy.send(method, path, *(({}, NEW) if method == "PUT" else ()))).status
             for path in paths
         ]
 
@@ -154,6 +155,8 @@ async def test_a_throttled_write_does_not_undo_the_one_that_passed_it():
 async def test_a_write_whose_client_left_while_it_waited_is_never_sent_and_holds_nobody_up():
     proxy, client = Harness(Throttling()), Client()
     script(proxy, "PUT", throttled(5))
+    for name in ("-left", "-last"):
+        await proxy.send("GET", THING + name)
     first = asyncio.create_task(proxy.send("PUT", THING, {}))
     await proxy.clock.alarm(1)
     left = asyncio.create_task(proxy.send("PUT", THING + "-left", {}, client=client))

@@ -69,6 +69,7 @@ def test_a_queue_and_its_operation_survive_and_status_shows_them(start, workspac
         second = pool.submit(sidecar.call, "PUT", f"{NETWORK}/subnets/b", subnet, user="job.two")
         try:
             until(lambda: sidecar.metrics()["armproxy_waiting_writes",])
+            until(lambda: sidecar.status()["waiting"][0]["waits_for"].startswith("PUT"))
             workspace.write("armproxy.toml", 'protect = ["/subscriptions/*/resourceGroups/prod"]')
             sidecar.command("reload")
             status, text = sidecar.status(), sidecar.command("status").stdout
@@ -85,7 +86,11 @@ def test_a_queue_and_its_operation_survive_and_status_shows_them(start, workspac
     assert "resourceGroups/prod" in text
     assert '"waiting_count":1' in public
     assert "subscriptions" not in public
-    assert [response.status for request, response in azure.calls if request.is_write] == [201, 201]
+    assert [response.status for request, response in azure.calls if request.is_write] == [
+        201,
+        409,
+        201,
+    ]
     assert workspace.records("operation")[0]["outcome"] == "succeeded"
 
 

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from armproxy import Response
-from armproxy.testing import GRAPH, GROUP, Harness, try_rule
+from armproxy.testing import GROUP, Harness, try_rule
 
 FARM = f"{GROUP}/providers/Contoso.Farms/farms/one"
 NETWORK = f"{GROUP}/providers/Microsoft.Network/virtualNetworks/hub"
@@ -61,9 +61,9 @@ async def test_writes_under_other_parents_do_not_wait(custom):
     assert not await second_write_waits(rule, f"{FARM}/fields/a", f"{FARM}2/fields/a", {})
 
 
-async def test_a_queue_on_an_ancestor_holds_it_and_all_below_it(custom):
+async def test_a_queue_on_an_ancestor_holds_all_below_it(custom):
     rule = custom("", 'queue_by_parent = { type = "contoso.farms/FARMS" }')
-    assert await second_write_waits(rule, f"{FARM}/fields/a/rows/1", FARM, {})
+    assert await second_write_waits(rule, f"{FARM}/fields/a/rows/1", f"{FARM}/barns/b", {})
 
 
 @pytest.mark.parametrize(("headers", "waits"), [(None, False), ({"If-Match": 'W/"1"'}, True)])
@@ -76,7 +76,8 @@ async def test_a_whole_collection_waits_only_with_if_match(custom, headers, wait
 @pytest.mark.parametrize(
     ("method", "url", "body", "headers", "resent"),
     [
-        ("PUT", NETWORK, {"properties": {"subnets": [{"name": "a"}]}}, None, False),
+        ("PUT", NETWORK, {"properties": {"subnets": [{"name": "a"}]}}, None, True),
+        ("PUT", NETWORK, {"properties": {"subnets": [{"name": "b"}]}}, None, False),
         ("PUT", NETWORK, {"location": "westus2"}, None, False),
         ("PUT", NETWORK, {}, {"If-Match": "*"}, False),
         ("PUT", NETWORK, {}, {"If-Match": '"*"'}, False),
@@ -84,28 +85,19 @@ async def test_a_whole_collection_waits_only_with_if_match(custom, headers, wait
         ("PUT", NETWORK, {}, {"If-None-Match": "*"}, True),
         ("PATCH", NETWORK, {"tags": {}}, None, True),
         ("PATCH", NETWORK, {"properties": {"subnets": None}}, None, False),
-        ("PUT", f"{NETWORK}/subnets/a", {"properties": {"delegations": []}}, None, True),
-        ("PUT", FARM, {"properties": {"fields": []}}, None, False),
-        ("PUT", FARM, {"properties": {"fields": [{"id": "/a"}]}}, None, False),
-        ("PUT", FARM, {"properties": {"zones": ["1"]}}, None, True),
+        ("PUT", FARM, {"properties": {}}, None, False),
         ("PUT", FARM, b"unreadable", None, False),
         ("DELETE", NETWORK, None, None, True),
     ],
 )
-def test_a_whole_collection_is_resent_only_with_if_match(
+def test_a_write_that_removes_an_entry_is_resent_only_with_if_match(
     custom, method, url, body, headers, resent
 ):
     rule = custom('error_code = "Busy"', "retry = { budget = 2 }")
-    trial = try_rule(rule, method, url, body, headers=headers, reply=BUSY)
+    stored = {"properties": {"subnets": [{"name": "a"}]}}
+    trial = try_rule(rule, method, url, body, headers=headers, reply=BUSY, existing=stored)
     assert (trial.decisions[0]["decision"] == "retry") is resent
-    assert ("If-Match" in trial.response.error.message) is not resent
-
-
-def test_a_graph_patch_with_a_list_is_not_resent(custom):
-    rule = custom('service = "graph", error_code = "Busy"', "retry = true")
-    body = {"web": {"redirectUris": ["https://a.example"]}}
-    trial = try_rule(rule, "PATCH", f"{GRAPH}/v1.0/applications/1", body, reply=BUSY)
-    assert [record["decision"] for record in trial.decisions] == ["note"]
+    assert ("would remove an entry" in trial.response.error.message) is not resent
 
 
 def test_another_code_with_the_same_status_is_not_resent(custom):

@@ -178,7 +178,8 @@ async def test_a_client_that_leaves_a_queue_is_not_sent_and_a_sent_write_is_stil
     rig, finish = await idle_rig.start(OneAtATime()), asyncio.Event()
 
     async def slow(peer, message):
-        await finish.wait()
+        if message.body:
+            await finish.wait()
         peer.write(OK)
 
     rig.outside.answer = slow
@@ -191,7 +192,7 @@ async def test_a_client_that_leaves_a_queue_is_not_sent_and_a_sent_write_is_stil
     await left(rig, holder)
     finish.set()
     await rig.call(request("PUT", f"{WIDGET}3", b"3"))
-    assert [message.body for message in rig.outside.requests] == [b"1", b"3"]
+    assert [message.body for message in rig.outside.requests if message.body] == [b"1", b"3"]
     assert [record["status"] for record in rig.records("request")] == [None, 200, 200]
 
 
@@ -205,11 +206,11 @@ async def test_a_write_is_not_resent_after_its_client_has_left(idle_rig):
     rig = await idle_rig.start(Again())
     rig.outside.answer = reply(409, b'{"error": {"code": "Busy"}}')
     client = await rig.connect()
-    client.write(request("PUT", body=b"{}"))
+    client.write(request("PUT", body=b"{}", headers=b'If-Match: "1"\r\n'))
     await until(lambda: rig.records("decision"))
     client.reset()
     await until(lambda: rig.records("request"))
-    assert len(rig.outside.requests) == 1
+    assert (len(rig.outside.requests), rig.records("decision")[0]["decision"]) == (1, "retry")
 
 
 async def test_a_client_that_stops_reading_is_dropped_with_its_upstream(rig, monkeypatch):

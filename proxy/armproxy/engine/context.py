@@ -230,9 +230,14 @@ class RuleContext(RuleRunContext):
         return await look_up(fetch, self.sleep, origin, url, again_on, body)
 
     async def _fetch(self, lookup: Request, *, is_patient: bool) -> Response:
+        if len(self._exchange.lookups) < _MAX_LOOKUPS_COUNTED:
+            self._exchange.lookups += ((self._rule, replace(lookup, body=b"")),)
+        response = await self._send(lookup, is_patient=is_patient)
+        self._shared.writes.note_read(lookup, response)
+        return response
+
+    async def _send(self, lookup: Request, *, is_patient: bool) -> Response:
         shared, exchange = self._shared, self._exchange
-        if len(exchange.lookups) < _MAX_LOOKUPS_COUNTED:
-            exchange.lookups += ((self._rule, replace(lookup, body=b"")),)
         if not self._rule.protective or self.observing:
             return await shared.fetch(lookup)
         if not is_patient:

@@ -252,8 +252,7 @@ class Pipeline:
         exchange.reply = response
         if len(response.body) > _PARSE_IN_THREAD and hold(response.status):
             await asyncio.to_thread(getattr, response, "document")
-        if request.method == "GET":
-            self.shared.writes.note_read(request, response)
+        self.shared.writes.note_read(request, response)
 
         # Rules match on what the client asked for, even if an earlier rule changed the method.
         original, failed = exchange.original, request.is_write and response.error is not None

@@ -26,6 +26,17 @@ from armproxy_rules.tables import (
 
 _GROUPS = "microsoft.resources/resourcegroups"
 _GRAPH_MISSING = frozenset({"request_resourcenotfound", "directory_objectnotfound"})
+# ARM's front door gives these for the call itself, whether or not the resource exists.
+_WRONG_CALL = frozenset(
+    {
+        "invalidapiversionparameter",
+        "invalidresourcenamespace",
+        "invalidresourcetype",
+        "missingsubscription",
+        "noregisteredproviderfound",
+        "subscriptionnotfound",
+    }
+)
 _MAX_NAMES = 20
 
 
@@ -115,6 +126,8 @@ def _in_404(
     if resource is None:
         return None
     codes = response.error.codes if response.error else frozenset()
+    if not codes.isdisjoint(_WRONG_CALL):
+        return None
     blamed = [] if request.method in WRITES else [resource]
     if "resourcegroupnotfound" in codes and not request.is_write:
         blamed += (above for above in resource.lineage() if above.type.lower() == _GROUPS)

@@ -213,7 +213,8 @@ async def test_no_write_comes_between_the_lookup_and_the_patch(scenario, url):
     assert app.web == []
 
 
-async def test_a_retry_by_another_rule_merges_again(scenario):
+@pytest.mark.parametrize(("meanwhile", "status", "merges"), [(A, 204, 2), (B, 409, 1)])
+async def test_a_retry_by_another_rule_merges_again(scenario, meanwhile, status, merges):
     class Again(Rule):
         id = "again"
         match = Match(service=Service.GRAPH, statuses={409})
@@ -222,16 +223,17 @@ async def test_a_retry_by_another_rule_merges_again(scenario):
             return Retry("Busy.")
 
     def collide_once(request, below):
-        if not request.is_write or app.web == [B]:
+        if not request.is_write or collided:
             return below(request)
-        app.application.update(web(B))
+        collided.append(app.application.update(web(meanwhile)))
         return Response.of_error(409, "Directory_ConcurrencyViolation", "Busy.")
 
-    app = scenario(web(A), [web_owner(A, B)])
+    app, collided = scenario(web(A), [web_owner(A, B)]), []
     app.azure.intercepts.append(collide_once)
     both = Harness(*app.engine.index.rules, Again(), azure=app.azure)
-    assert (await both.send("PATCH", URL, whole())).status == 204
-    assert app.web == [B]
+    assert (await both.send("PATCH", URL, whole())).status == status
+    assert [record["decision"] for record in both.decisions].count("rewrite") == merges
+    assert app.web == [meanwhile]
 
 
 async def test_an_update_is_refused_when_its_turn_never_comes(scenario):

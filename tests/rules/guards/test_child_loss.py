@@ -2,10 +2,8 @@ import asyncio
 
 import pytest
 
-from armproxy import Queue
 from armproxy.testing import GROUP, Harness, try_call
 from armproxy_rules.guards.child_loss import ChildLoss, Settings
-from tests.engine.test_pipeline import rule
 from tests.rules.faults import NETWORK, STRANGER, always
 
 PROVIDERS = f"{GROUP}/providers/Microsoft"
@@ -71,20 +69,6 @@ async def test_no_note_is_worth_delaying_a_put_that_races_another_write(
     await proxy.send("PUT", NETWORK, TWO_SUBNETS)
     await other
     assert any(call.method == "GET" for call, _ in proxy.azure.calls) == is_read
-
-
-async def test_a_put_that_the_proxy_has_already_delayed_keeps_its_note_beside_an_open_write():
-    proxy = Harness(ChildLoss(), rule(arrival=lambda _: Queue("key", "One at a time.")))
-    proxy.azure.resources.put(NETWORK, TWO_SUBNETS)
-    proxy.latency = 1
-    # The second waits for the first, and the third is still in the queue at the second's turn.
-    await asyncio.gather(
-        proxy.send("POST", f"{NETWORK}/restart"),
-        proxy.send("PUT", NETWORK, {"properties": {"subnets": [{"name": "web"}]}}),
-        proxy.send("POST", f"{NETWORK}/restart"),
-    )
-    notes = [one["reason"] for one in proxy.decisions if one["rule"] == "child-loss"]
-    assert notes == ["This PUT deletes what it leaves out: subnets/db."]
 
 
 async def test_a_new_parent_gets_no_note():

@@ -6,6 +6,7 @@ from armproxy.demo import Result, Scene
 from armproxy.simulator.limits import Limits
 from armproxy.testing import GROUP, Harness
 
+_AZ = {"User-Agent": "AZURECLI/2.91.0"}
 _AZ_WAIT = 30
 _CALLS, _THREADS = 400, 16
 
@@ -14,9 +15,11 @@ async def _short_deployment(client: Harness) -> Result:
     operations, began = client.azure.operations, client.clock.monotonic()
     operations.seconds, operations.first_wait, operations.poll_wait = 3, None, None
     deployment = f"{GROUP}/providers/Microsoft.Resources/deployments/main"
-    reply = await client.send("PUT", deployment, {"properties": {"template": {"resources": []}}})
+    reply = await client.send(
+        "PUT", deployment, {"properties": {"template": {"resources": []}}}, _AZ
+    )
     monitor = reply.headers.get("Azure-AsyncOperation")
-    while (reply := await client.send("GET", monitor)).text("/status") != "Succeeded":
+    while (reply := await client.send("GET", monitor, None, _AZ)).text("/status") != "Succeeded":
         await client.clock.alarm(reply.retry_after or _AZ_WAIT)
     seconds = client.clock.monotonic() - began
     return Result(seconds < _AZ_WAIT, f"az learns of the end after {seconds:.0f} s.")

@@ -48,7 +48,7 @@ class Write:
     owner: Any
     """Its exchange, until it ends."""
     last_read: Response | None
-    """Its target as a client last read it, before this write."""
+    """Its target as it was last read, before this write."""
     state: State = State.UNSENT
     ended: float = math.inf
     ended_at: float = math.inf
@@ -97,7 +97,8 @@ class Writes:
         return len(self.open) + len(self.queues)
 
     def note_read(self, request: Request, response: Response) -> None:
-        if response.status in (200, 404) and "select=" not in request.target:
+        is_whole = request.method == "GET" and "select=" not in request.target
+        if is_whole and response.status in (200, 404):
             is_kept = response.ok and len(response.body) <= MAX_BODY_BYTES
             kept = Response(response.status, body=response.content if is_kept else b"")
             self._reads.set(target_of(request), kept, UNSETTLED)

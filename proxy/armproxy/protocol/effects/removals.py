@@ -75,6 +75,8 @@ def replaces_collection(request: Request) -> bool:
     kind = request.type or ""
     if request.graph:
         return _replaces_entries(request.document) or request.document is None
+    if kind in catalog.reviewed("runs_templates"):
+        return True
     if not is_known_type(kind):
         return can_drop_children(request)
     wiped = (at for at, one in wiped_fields(kind, request.api_version).items() if not one.is_link)
