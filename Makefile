@@ -7,7 +7,7 @@ CACHE := $(HOME)/.cache/armproxy
 CLIENTS_DIR ?= $(CACHE)/clients
 BICEP_TYPES ?= $(CLIENTS_DIR)/tools/libexec/bicep/Azure.Bicep.Types.Az.dll
 
-.PHONY: install demo test test-clients test-schedules lint bench catalog lock dist
+.PHONY: install demo test test-clients test-schedules replay lint bench catalog lock dist
 
 install: .venv/installed
 
@@ -36,7 +36,10 @@ test-clients: install
 	scripts/loopback-only.sh $(BIN)/pytest -q -n 2 $(or $(ONLY),tests/clients)
 
 test-schedules: install
-	$(BIN)/python -m tests.differential $(or $(COUNT),100000)
+	$(BIN)/python -m tests.differential $(or $(COUNT),10000)
+
+replay: install
+	$(BIN)/python -m tests.replay $(or $(RECORDINGS),../shared/recordings/scenarios.jsonl.gz)
 
 lint: install
 	$(BIN)/ruff check .

@@ -7,7 +7,19 @@ from dataclasses import replace
 
 import pytest
 
-from armproxy import Answer, Finding, Match, Note, Queue, Refuse, Response, Retry, Rewrite, Rule
+from armproxy import (
+    Answer,
+    Finding,
+    Guard,
+    Match,
+    Note,
+    Queue,
+    Refuse,
+    Response,
+    Retry,
+    Rewrite,
+    Rule,
+)
 from armproxy.protocol import documents
 from armproxy.testing import GROUP, Harness
 
@@ -390,3 +402,15 @@ async def test_require_audit_refuses_a_write_whose_repair_could_not_be_recorded(
     ]
     proxy = Harness(*rules, require_audit=True)
     assert ((await proxy.send("PUT", R, {})).status, proxy.azure.writes) == (400, [])
+
+
+async def test_a_rewrite_brings_a_call_under_a_guard_that_did_not_match_it():
+    class NoDeletes(Guard):
+        id, match = "no-deletes", Match(methods={"DELETE"})
+
+        async def on_request(self, request, context):
+            return Refuse("No.")
+
+    turncoat = rule(request=lambda request: Rewrite(request.with_method("DELETE"), "Why not."))
+    proxy = Harness(NoDeletes(), turncoat)
+    assert ((await proxy.send("PUT", R, {})).status, proxy.azure.calls) == (403, [])

@@ -30,9 +30,11 @@ async def stored_at(
 
 
 async def steady_read(write: Request, context: Context) -> Mapping[str, Any] | None:
-    """Its target, unless an operation is changing that. Raises LookupFailedError."""
+    """Its target, unless another write is changing that. Raises LookupFailedError."""
     stored = await stored_at(write.target, context)
-    if not (effects.has_etag(write) or effects.is_at_rest(stored)):
+    # Some types rest in a state that looks like an operation, so that alone refuses nothing.
+    is_changing = context.is_racing() and not effects.is_at_rest(stored)
+    if is_changing and not effects.has_etag(write):
         raise OvertakenError
     return stored
 

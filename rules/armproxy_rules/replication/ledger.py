@@ -19,6 +19,7 @@ from armproxy_rules.tables import MAX_SECONDS, guid
 
 MEMORY_NAME = "replication"
 _MAX_NAME = 2000
+_MAX_OWNED = 100
 # Two events can have the same time, so a count orders them.
 _events = itertools.count(1)
 _UNDER_WAY = math.inf
@@ -81,6 +82,14 @@ class Ledger:
         for name in names:
             if self._shared.get(name) != _UNDER_WAY:
                 self._mark(name, next(_events))
+
+    def set_owned(self, owner: str, owned: Iterable[str]) -> None:
+        if len(owner) <= _MAX_NAME:
+            names = [name.lower() for name in owned if len(name) <= _MAX_NAME]
+            self._shared.set(("owned", owner), names[:_MAX_OWNED], MAX_SECONDS)
+
+    def owned_by(self, owner: str) -> list[str]:
+        return list(self._shared.get(("owned", owner), ()))
 
     def begin_deletion(self, *names: str) -> None:
         """Until it ends, a deletion also voids what is created after it."""

@@ -104,7 +104,8 @@ class ReadAfterCreate(Watcher):
 
     async def on_arrival(self, request: Request, context: Context) -> Decisions:
         # A client takes a DELETE's 404 for success, and would leave the new object behind.
-        ledger, removed = self.ledger(context), removals.removed_by(request)
+        ledger = self.ledger(context)
+        removed = removals.removed_by(request, ledger)
         for name in (*removed[:1], scopes.name_of(request.key)):
             ledger.spare(name, removed)
         return await super().on_arrival(request, context)
@@ -157,6 +158,7 @@ class ReadAfterCreate(Watcher):
         elif request.method == "PUT" and request.resource:
             ended, rests_on = removals.replaced_by(request, request.resource)
             ledger.delete(*ended)
+            removals.note_ownership(request, request.resource, ledger)
             self.watch(request, response, ledger, context, *rests_on)
 
     async def _missing(

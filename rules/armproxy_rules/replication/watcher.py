@@ -40,14 +40,15 @@ class Watcher(Rule, ABC):
 
     async def on_arrival(self, request: Request, context: Context) -> Decisions:
         # Not only on the reply, which can be lost although the deletion went through.
-        self.ledger(context).delete(*removed_by(request))
+        ledger = self.ledger(context)
+        ledger.delete(*removed_by(request, ledger))
         return None
 
     def watch_removal(self, request: Request, context: Context) -> None:
         """Take in a write's successful reply. What was created since it arrived goes too."""
-        if not (names := removed_by(request)):
-            return
         ledger, operation = self.ledger(context), context.operation
+        if not (names := removed_by(request, ledger)):
+            return
         ledger.delete(*names)
         if operation and operation.outcome is None:
             context.scratch["removed"] = names

@@ -286,3 +286,13 @@ async def test_an_old_request_whose_access_somebody_granted_again_is_an_adoption
     assert (await tenant.put(1)).status == 201
     assert tenant.verbs == ["answer", "note"]
     assert "A destroy will remove it" in (await tenant.finish())[0].text
+
+
+async def test_a_read_back_is_not_answered_from_access_that_another_request_granted(tenant):
+    tenant.elsewhere()
+    tenant.pim.purge()
+    assert (await tenant.put()).status == 201
+    for number, properties in ((2, removing()), (3, None)):
+        tenant.clock.advance(4000)
+        tenant.elsewhere(number, properties)
+    assert (await tenant.send("GET", url())).status == 404

@@ -1,6 +1,7 @@
 """What goes with a resource when it is deleted, besides its children."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -34,12 +35,16 @@ class Host(NamedTuple):
     """The query parameter that keeps it, when it is `false`."""
 
 
+def host_of(resource_type: str) -> Host | None:
+    found = catalog.reviewed("hosts").get(resource_type.lower())
+    return Host(*(found[name] for name in Host._fields)) if found else None
+
+
 def host_emptied_by(request: Request) -> Host | None:
     """None unless the call would take a host with it, if its target is the last member."""
-    found = catalog.reviewed("hosts").get(request.type or "")
-    if request.method != "DELETE" or not found:
+    host = host_of(request.type or "")
+    if request.method != "DELETE" or not host:
         return None
-    host = Host(*(found[name] for name in Host._fields))
     # Azure may take either of two values.
     query = parse_qsl(request.target.partition("?")[2].lower())
     choices = {value for name, value in query if name == host.spared_by.lower()}
@@ -63,6 +68,7 @@ def purge_by(request: Request) -> Purge | None:
     return Purge(found["type"].lower(), found.get("id", "")) if found else None
 
 
+@lru_cache(maxsize=256)
 def may_own_others(resource_type: str) -> bool:
     """Whether `deleted_with` can find anything, so that the resource is worth a read."""
     return bool(_owned(resource_type)) or _has_delete_option(catalog.body_of(resource_type))
