@@ -18,13 +18,15 @@ with atheris.instrument_imports(include=["armproxy", "armproxy_rules"]):
     from armproxy.protocol.callers import caller_of
     from armproxy.protocol.documents import TooLargeError, UnreadableError
     from armproxy.protocol.lookups import lookup_for
+    from armproxy.stacks import StateError
     from armproxy.transport import addresses, links
     from armproxy.transport.access import Access
     from armproxy_rules.graph_application.ownership import file_of
-    from armproxy_rules.graph_application.states import StateError, parse_state
-    from armproxy_rules.pim import conditions, references, times
+    from armproxy_rules.pim import references, templates, times
     from armproxy_rules.pim.access import KINDS
-    from armproxy_rules.pim.templates import UntouchableError
+    from armproxy_rules.templates.modules import UntouchableError
+    from armproxy_rules.templates.skips import without_skips
+    from tests.rules.graph_application.support import parse_state
 
 WRITE = Request("PUT", "/subscriptions/s/providers/A.B/c/d?api-version=2020-01-01")
 GUID = "aaaaaaaa-0000-4000-8000-000000000001"
@@ -96,10 +98,10 @@ def templates(data):
     for type_name, kind in KINDS.items():
         template = {"resources": [{"type": type_name, "name": name, "condition": condition}]}
         references.may_read_pim(template)
-        conditions.without_skips(template)
+        without_skips(template)
         with suppress(UntouchableError):
-            edited = conditions.with_skips(template, {kind: [GUID]})
-            assert conditions.without_skips(edited) == template
+            edited = templates.with_skips(template, {kind: [GUID]})
+            assert without_skips(edited) == template
 
 
 if __name__ == "__main__":

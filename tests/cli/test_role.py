@@ -57,7 +57,7 @@ async def test_the_count_is_bounded_and_loses_nothing():
 
 async def test_a_lookup_that_repaired_nothing_is_not_needed():
     proxy = Harness(*default_rules())
-    await proxy.send("PUT", NETWORK, {})
+    await proxy.send("PUT", NETWORK, {"id": NETWORK, "properties": {"subnets": []}})
     assert [call.method for call, _ in proxy.azure.calls] == ["GET", "PUT"]
     assert (await role_after(proxy))[0]["Actions"] == [f"{NETWORKS}/write"]
 

@@ -168,19 +168,25 @@ def test_nothing_owned_is_lost_and_every_revocation_works(
     folder = start_over(clients, prepared, version, tool)
     named = folder / "other_state_named" / "terraform.tfstate"
     result = clients.proxied(*command(tool, "main", refresh), flags=["--state", named])
+    # With no refresh, no plan showed what the portal and the other stack had added.
+    unseen = () if refresh else ("other_state", "revert_portal_additions")
+    if unseen:
+        del unchanged["other_state"]
+        unchanged["revert_portal_additions"] = {"+permission:9", "+web:9"}
     assert departures(clients.azure) == unchanged
     assert "azuread_application_registration" in result.stderr
     assert "COULD BE READ" not in result.stderr
 
     kept = logged(clients, "kept")
     assert kept.keys() >= repaired.keys()
-    assert kept.keys() <= repaired.keys() | {"update_standalone"}
+    assert kept.keys() <= repaired.keys() | {"update_standalone", *unseen}
     assert {
         "collection": "web.redirectUris",
         "entry": "https://web.example/1",
         "owner": "azuread_application_redirect_uris.owners_change_web",
     } in kept["owners_change"]
-    assert logged(clients, "unexplained").keys() == {"other_state", "revert_portal_additions"}
+    named = {"other_state", "revert_portal_additions"}.difference(unseen)
+    assert logged(clients, "unexplained").keys() == named
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,10 @@ import json
 
 import pytest
 
-from armproxy.simulator.services.busy_parents import BusyParents
 from armproxy.simulator.services.front_door import FrontDoor
 from armproxy.testing import GROUP
 from tests.clients.conftest import AZURERM
-from tests.rules.faults import IDENTITY, NETWORK, STRANGER
+from tests.rules.faults import IDENTITY, STRANGER
 
 CONFIGURATION = f"""{AZURERM}
     resource "azurerm_user_assigned_identity" "this" {{
@@ -99,23 +98,3 @@ def test_az_can_neither_delete_the_group_nor_deploy_to_it_in_complete_mode(clien
     assert clients.azure.resources.get(IDENTITY)
     clients.direct(*delete)
     assert clients.azure.resources.get(GROUP) is None
-
-
-def test_child_loss_names_the_subnet_that_the_sdk_leaves_out_or_saves_it(clients):
-    clients.azure.service(BusyParents).enabled = True
-    for resource in (NETWORK, f"{NETWORK}/subnets/db"):
-        clients.azure.resources.put(resource, {})
-    retag = clients.sdk(
-        f"""
-        body = {{"location": "westus2", "tags": {{"a": "b"}}}}
-        client.resources.begin_create_or_update_by_id(
-            "{NETWORK}", api_version="2023-04-01", parameters=body
-        ).result()
-        """
-    )
-    clients.write("armproxy.toml", "[rules.child-loss]\nrefuse = true")
-    assert "ArmproxyChildLoss" in clients.proxied(*retag, check=False).stderr
-    assert clients.azure.resources.get(f"{NETWORK}/subnets/db")
-    clients.write("armproxy.toml", "")
-    assert "deletes what it leaves out: subnets/db." in clients.proxied(*retag).stderr
-    assert clients.azure.resources.get(f"{NETWORK}/subnets/db") is None

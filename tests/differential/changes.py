@@ -100,6 +100,14 @@ def network_changes(pick, token):
     ]
 
 
+def kept_changes(pick, token):
+    """A network's PUT that was built from no read, so that child-loss keeps its subnets."""
+    mark = f"/properties/marks/{token}"
+    body = with_value({"location": "here"}, mark, "set")
+    again = Change("network again", "PUT", NETWORK, _stored(NETWORK, mark), lambda: body)
+    return [*network_changes(pick, token), *[again] * 4]
+
+
 def site_changes(pick, token):
     site, new = f"{SITES}/{pick('aab')}", f"{SITES}/{token}"
     settings = f"{site}/config/appsettings"
@@ -241,4 +249,11 @@ def lagging_changes(pick, token):
 
 
 FAMILIES = (network_changes, network_changes, site_changes, application_changes)
-MORE_FAMILIES = (*FAMILIES, security_changes, server_changes, rewritten_changes, lagging_changes)
+MORE_FAMILIES = (
+    *FAMILIES,
+    security_changes,
+    server_changes,
+    rewritten_changes,
+    lagging_changes,
+    kept_changes,
+)

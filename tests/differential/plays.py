@@ -59,12 +59,12 @@ def _rule_classes():
 
 
 class Play:
-    def __init__(self, schedule, *, proxied=True):
+    def __init__(self, schedule, *, proxied=True, without=()):
         self.schedule, self.proxied = schedule, proxied
         self.landings, self.results, self.left_at = [], [], {}
         self.clock = Clock()
         self.azure = Azure(self.clock)
-        rules = [kind() for kind in _rule_classes()] if proxied else []
+        rules = [kind() for kind in _rule_classes() if kind.id not in without] if proxied else []
         if schedule.is_protected:
             rules.append(Protect(Settings((f"{SECURITY_GROUP}-other",))))
         self.harness = Harness(*rules, azure=self.azure)

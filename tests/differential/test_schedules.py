@@ -6,10 +6,6 @@ from tests.differential.schedules import harsh, plain
 from tests.differential.verdicts import faults_in, plays
 
 
-def faults(seeds):
-    return [(seed, fault) for seed, play in plays(harsh, seeds) for fault in faults_in(play)]
-
-
 def test_harsh_schedules_bring_every_repair_and_keep_the_promise():
     played = dict(plays(harsh, range(400)))
     assert [(seed, fault) for seed, play in played.items() for fault in faults_in(play)] == []
@@ -25,12 +21,24 @@ def test_plain_schedules_keep_the_promise_and_succeed_a_quarter_more_often():
     assert gained >= 1.25 * had
 
 
-@pytest.mark.parametrize(
-    "clause",
-    [["overlapping_write"], ["unsteady_target", "changed_target"], ["unknown_twin"]],
-    ids="124",
-)
+CLAUSES = [
+    ["overlapping_write"],
+    ["unsteady_target", "changed_target"],
+    ["removed_entry"],
+    ["unknown_twin"],
+]
+
+
+@pytest.mark.parametrize("clause", CLAUSES, ids="1234")
 def test_the_promise_breaks_without_any_one_clause(monkeypatch, clause):
-    for name in clause:
-        monkeypatch.setattr(rule, name, lambda *arguments: None)
-    assert any(faults(range(first, first + 100)) for first in range(0, 3000, 100))
+    def faults(seeds):
+        # The lookup of child-loss would close the narrow gap that only clause 3 covers.
+        played = plays(harsh, seeds, without={"child-loss"})
+        return next((seed for seed, play in played if any(faults_in(play))), None)
+
+    with monkeypatch.context() as patch:
+        for name in clause:
+            patch.setattr(rule, name, lambda *arguments: None)
+        seed = faults(range(3000))
+    assert seed is not None
+    assert faults([seed]) is None

@@ -239,3 +239,10 @@ async def test_the_proxys_lookups_stop_before_they_empty_a_clients_bucket(proxy)
     always(proxy, "PUT", 409, "AnotherOperationInProgress")
     await asyncio.gather(*(proxy.send("PUT", f"{THING}{n}", {}) for n in range(400)))
     assert limits.refusals == 0
+
+
+async def test_a_stray_429_for_a_read_does_not_cost_a_new_subnet_its_resend(proxy):
+    script(proxy, "GET", Response.of(429, {}, {"Retry-After": "1"}))
+    assert (await proxy.send("GET", f"{SUBNET}2", headers=AZURERM)).status == 404
+    refuse_for(proxy, 4, IN_PROGRESS)
+    assert (await proxy.send("PUT", f"{SUBNET}2", {}, AZURERM)).ok

@@ -30,7 +30,8 @@ def test_operations_and_throttling_are_counted(start, azure):
     polls = []
 
     def throttle_once(request, below):
-        response = replies.pop().with_header("Retry-After", "1") if replies else below(request)
+        is_refused = replies and request.is_write
+        response = replies.pop().with_header("Retry-After", "1") if is_refused else below(request)
         polls.extend(filter(None, [response.headers.get("Azure-AsyncOperation")]))
         return response
 

@@ -108,7 +108,7 @@ def test_what_a_rule_remembers_survives(start, workspace):
 
     workspace.azure.intercepts.append(catch_up)
     assert sidecar.call("GET", f"{WIDGETS}/new") == 200
-    assert [response.status for _, response in workspace.azure.calls] == [201, 404, 200]
+    assert [response.status for _, response in workspace.azure.calls][-3:] == [201, 404, 200]
 
 
 def test_only_the_owner_of_the_folder_can_reload(start, workspace):

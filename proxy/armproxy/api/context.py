@@ -152,12 +152,22 @@ class Context(RunContext, Protocol):
     def conflict(self, request: Request) -> Conflict | None:
         """An overlapping write that was sent since this one arrived, or was open then."""
 
-    async def get(self, url: str, *, patient: bool = False, expected: bool = False) -> Response:
+    @property
+    def last_read(self) -> Response | None:
+        """This caller's recent read of the write's target, unless a write has followed it."""
+
+    async def get(
+        self, url: str, *, patient: bool = False, expected: bool = False, spare: bool = False
+    ) -> Response:
         """GET a target or URL on this service with the caller's token, whatever the status.
 
         Raises LookupFailedError when no reply comes. `patient` tries up to four times past
-        throttling and server errors, and with `expected` also past a 404.
+        throttling and server errors, and with `expected` also past a 404. With `spare`, even
+        a protective rule's lookup gives way to a tight rate limit and to an overlapping write.
         """
+
+    async def post(self, url: str, *, patient: bool = False, spare: bool = False) -> Response:
+        """The same for a POST that only reads. Raises ValueError for any other."""
 
     async def get_all(self, url: str, *, patient: bool = False) -> list[Any]:
         """The `value` of every page. Raises LookupFailedError rather than give a part."""

@@ -93,6 +93,8 @@ class Refuse:
     code: str = "ArmproxyRefused"
     retry_after: float | None = None
     """The refusal is not final: the client gets 429, and is asked to wait that many seconds."""
+    is_forbidden: bool = False
+    """The user has forbidden such calls, so the client gets 403, as from a Guard."""
     details: Mapping[str, Any] = field(default_factory=dict)
 
 

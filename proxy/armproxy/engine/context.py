@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -28,10 +29,12 @@ from armproxy.engine.time_limit import TimeLimit
 from armproxy.engine.usage import Usage
 from armproxy.engine.writes import Footprint, State, Writes
 from armproxy.ports import Clock, Say, Send
+from armproxy.protocol.lookups import lookup_for
 
 MAX_PAGES = 200
 MAX_ITEMS = 100_000
 _WHAT_IF_INTERVAL = 5
+_SPARE_SECONDS = 3
 _MAX_LOOKUPS_COUNTED = 50
 _LANDED = (State.SENT, State.RUNNING, State.DONE, State.LOST)
 
@@ -172,10 +175,26 @@ class RuleContext(RuleRunContext):
         reason = f"another write to the same resource has landed meanwhile ({other.footprint})"
         return Conflict(reason, other.footprint.request.document, before)
 
-    async def get(self, url: str, *, patient: bool = False, expected: bool = False) -> Response:
-        return await self._look_up(
-            url, (PASSING | {404} if expected else PASSING) if patient else ()
-        )
+    @property
+    def last_read(self) -> Response | None:
+        write = self._exchange.write
+        return write.last_read if write and write.reader == write.caller else None
+
+    async def get(
+        self, url: str, *, patient: bool = False, expected: bool = False, spare: bool = False
+    ) -> Response:
+        if spare:
+            return await self._look_up_if_spare(url)
+        again_on = PASSING | {404} if expected else PASSING
+        return await self._look_up(url, again_on if patient else ())
+
+    async def post(self, url: str, *, patient: bool = False, spare: bool = False) -> Response:
+        probe = lookup_for(self.original, url, "POST")
+        if probe and not effects.only_reads(probe):
+            raise ValueError("post makes only calls that are known to read")
+        if spare:
+            return await self._look_up_if_spare(url, {})
+        return await self._look_up(url, PASSING if patient else (), {})
 
     async def get_all(self, url: str, *, patient: bool = False) -> list[Any]:
         items: list[Any] = []
@@ -228,6 +247,15 @@ class RuleContext(RuleRunContext):
         origin = tracked.poller if tracked and tracked.owner is self._exchange else self.original
         fetch = partial(self._fetch, is_patient=bool(again_on))
         return await look_up(fetch, self.sleep, origin, url, again_on, body)
+
+    async def _look_up_if_spare(self, url: str, body: Any = None) -> Response:
+        shared, exchange = self._shared, self._exchange
+        if not self.is_racing():
+            with suppress(TimeoutError):
+                write = None if exchange.sent else exchange.write
+                async with shared.writes.hold(write), asyncio.timeout(_SPARE_SECONDS):
+                    return await look_up(shared.fetch, self.sleep, self.original, url, (), body)
+        raise LookupFailedError("A lookup was left out, so as not to delay the call.")
 
     async def _fetch(self, lookup: Request, *, is_patient: bool) -> Response:
         if len(self._exchange.lookups) < _MAX_LOOKUPS_COUNTED:

@@ -13,7 +13,6 @@ from armproxy.engine.context import Facilities, RuleContext, RuleRunContext
 from armproxy.engine.contract import ContractError, checked_decisions, misspelt_hooks
 from armproxy.engine.exchange import ClientLeft, Exchange
 from armproxy.engine.recorder import Recorder
-from armproxy.engine.waits import held
 
 _HURRIED = Note("The rule was cut short, since another write to the same resource has arrived.")
 
@@ -60,7 +59,7 @@ class Hooks:
                 is_spared = not (rule.protective or exchange.sent)
                 result = _HURRIED
                 async with (
-                    held(self._shared.writes, exchange.write if is_spared else None),
+                    self._shared.writes.hold(exchange.write if is_spared else None),
                     context.time_limit.enforced(),
                 ):
                     result = await _resumed(call, awaited)

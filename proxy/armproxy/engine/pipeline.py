@@ -26,7 +26,7 @@ from armproxy.engine.index import Candidate, Index, Plan
 from armproxy.engine.pacing import Pacer
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.tracking import Tracking
-from armproxy.engine.waits import Waits, held
+from armproxy.engine.waits import Waits
 from armproxy.engine.writes import Write
 from armproxy.operations.readings import Source
 from armproxy.operations.watch import WatchState
@@ -131,7 +131,7 @@ class Pipeline:
         if write is None or write.refusal or not self.pacer.is_strained(request):
             await self.pacer.admit(exchange)
         elif self.waits.may_pace(write, request):
-            async with held(self.shared.writes, write):
+            async with self.shared.writes.hold(write):
                 await self.pacer.admit(exchange)
         else:
             await self.pacer.admit(exchange, may_wait=False)

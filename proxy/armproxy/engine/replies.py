@@ -18,7 +18,7 @@ AUDIT_UNAVAILABLE = Response.of_error(
 def refusal(rule_id: str, decision: Refuse, status: int = 400) -> Response:
     message = f"armproxy ({rule_id}): {one_line(decision.reason)}"
     if decision.retry_after is None:
-        return Response.of_error(status, decision.code, message)
+        return Response.of_error(403 if decision.is_forbidden else status, decision.code, message)
     seconds = str(math.ceil(decision.retry_after))
     return Response.of_error(429, decision.code, message).with_header("Retry-After", seconds)
 

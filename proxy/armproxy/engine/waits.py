@@ -5,39 +5,21 @@ send cannot, so it is *held*: when an overlapping write arrives, it leaves at on
 """
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from armproxy.api import LookupFailedError, Queue, Request, Response, Retry, effects, is_throttling
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.lookups import PASSING, look_up
-from armproxy.engine.writes import Write, Writes, rule
+from armproxy.engine.writes import Write, rule
 from armproxy.operations.follower import Follower
 
 _CHECK_INTERVAL = 1.0
 _POLL_INTERVAL = 2.0
 """For an operation whose end a write waits for, whatever its Retry-After."""
 _LONGEST_GIVING_WAY = 1.0
-
-
-@asynccontextmanager
-async def held(writes: Writes, write: Write | None) -> AsyncIterator[None]:
-    """The block ends early, with no error, when the write is hurried."""
-    if write is None or write.refusal:
-        yield
-        return
-    writes.held.setdefault(write, asyncio.Future())
-    try:
-        async with asyncio.timeout(0 if write.is_hurried else None) as timer:
-            write.interrupt = partial(timer.reschedule, 0)
-            yield
-    except TimeoutError:
-        if not timer.expired():
-            raise
-    finally:
-        write.interrupt = None
 
 
 class Waits:
@@ -51,9 +33,7 @@ class Waits:
         """Lets the held writes that it overlaps go first. Raises ClientLeft."""
         for earlier, leaving in list(self._writes.held.items()):
             if write.overlaps(earlier):
-                if earlier.interrupt and not earlier.is_hurried:
-                    earlier.interrupt()
-                earlier.is_hurried = True
+                earlier.hurry()
                 await exchange.wait(self._clock, _LONGEST_GIVING_WAY, leaving)
 
     async def may_queue(self, exchange: Exchange, write: Write, queue: Queue) -> bool:
@@ -62,7 +42,7 @@ class Waits:
         if write.is_hurried or rule.against_other_writes(write, request, self._writes):
             return False
         write.met_busy, why = queue.recheck, None
-        async with held(self._writes, write):
+        async with self._writes.hold(write):
             why = await self._check_target(exchange, write, request)
         write.met_busy = False
         if why:
@@ -83,23 +63,26 @@ class Waits:
     ) -> str | None:
         # Neither throttling nor an object that is too new is a sign of another write.
         is_unrelated = refusal.status in (403, 404) or is_throttling(refusal)
-        write.met_busy |= retry.recheck or not is_unrelated
-        write.refusal = refusal
+        met_busy = write.met_busy or retry.recheck or not is_unrelated
+        # A rewrite is made afresh for the next try, so what it removes can be judged only then.
+        write.met_busy = met_busy and request is exchange.original
+        write.refusal, request = refusal, _as_judged(exchange, request)
         self._writes.retry(write)
         why = rule.against_other_writes(write, request, self._writes)
-        if why or write.first_read:
-            return why
-        return await self._check_target(exchange, write, request)
+        if not (why or write.first_read):
+            why = await self._check_target(exchange, write, request)
+        write.met_busy = met_busy
+        return why
 
     async def why_not_send(self, exchange: Exchange, write: Write, request: Request) -> str | None:
         """The last check after a wait. On None it must be sent with no other await first."""
-        why = None
+        why, request = None, _as_judged(exchange, request)
         if write.refusal:
             why = rule.against_other_writes(write, request, self._writes)
             why = why or await self._check_target(exchange, write, request)
         elif write.first_read:
             # It has no refusal to fall back on, so only a change that shows can stop it.
-            async with held(self._writes, write):
+            async with self._writes.hold(write):
                 stored = await self._read_target(exchange)
                 why = rule.changed_target(write, request, stored) if stored else None
         await self._clock.catch_up()
@@ -115,7 +98,7 @@ class Waits:
         turn, began = asyncio.Future[None](), clock.monotonic()
         queues.waiting[write] = lambda: turn.set_result(None)
         try:
-            async with held(self._writes, None if queue.refuse_when_late else write):
+            async with self._writes.hold(None if queue.refuse_when_late else write):
                 while not turn.done():
                     left = exchange.deadline(queue.budget) - clock.monotonic()
                     if left <= 0:
@@ -151,6 +134,9 @@ class Waits:
         if not rule.needs_read(request):
             return None
         stored = await self._read_target(exchange, is_patient=write.first_read is not None)
+        # With no room for a first read, the 404 that the client itself got serves as well.
+        if stored is None and write.first_read is None and write.creates:
+            stored = write.last_read
         why = rule.against_target(write, request, stored)
         # The first read that shows the target is the one to compare with.
         if write.first_read is None or (stored and stored.ok and not write.first_read.ok):
@@ -169,3 +155,10 @@ class Waits:
             again_on = PASSING if is_patient else ()
             return await look_up(self._fetch, sleep, request, path + mark + query, again_on)
         return None
+
+
+def _as_judged(exchange: Exchange, request: Request) -> Request:
+    """An ETag that a rule took from a fresh read says nothing of the client's own, older read."""
+    if effects.has_etag(request) and not effects.has_etag(exchange.original):
+        return replace(request, headers=request.headers.without("If-Match"))
+    return request

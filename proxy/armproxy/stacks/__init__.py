@@ -10,6 +10,7 @@ from armproxy.stacks.discovery import (
 )
 from armproxy.stacks.import_ids import hcl_string
 from armproxy.stacks.local_state import LocalState
+from armproxy.stacks.reader import Reader, found_sources
 from armproxy.stacks.sources import (
     MAX_STATE_BYTES,
     READ_SECONDS,
@@ -23,23 +24,29 @@ from armproxy.stacks.sources import (
     split_command,
     state_text,
 )
+from armproxy.stacks.states import Managed, State, parse_state
 
 __all__ = [
     "MAX_STATE_BYTES",
     "READ_SECONDS",
     "LocalState",
+    "Managed",
     "NoStateError",
+    "Reader",
     "Source",
     "Stack",
+    "State",
     "StateError",
     "StateFile",
     "backups",
     "folder_sources",
+    "found_sources",
     "hcl_string",
     "is_tool",
     "local_state_ahead",
     "locks",
     "named_sources",
+    "parse_state",
     "read_state",
     "sender_source",
     "split_command",

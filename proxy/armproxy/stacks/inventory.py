@@ -4,19 +4,18 @@ Both hold secrets. Only IDs and names are decoded, and only an address ever leav
 """
 
 import json
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from armproxy.api import GraphPath, ResourceId, ResourceIdError
-from armproxy.stacks.import_ids import hcl_string, resource_key
+from armproxy.stacks.import_ids import resource_key
 from armproxy.stacks.planned import Planned, addresses_of
-from armproxy.stacks.sources import StateError, state_text
+from armproxy.stacks.sources import StateError, decoding
+from armproxy.stacks.states import Managed, ResourceChange, parse_state
 
-_STATE_VERSION = 4
 _PROVIDERS = ("azurerm_", "azapi_", "azuread_")
 # These share the ID of the resource that they add to, or act on.
 _SIDE_RESOURCES = ("_association", "azapi_update_resource", "azapi_resource_action")
@@ -25,57 +24,6 @@ _SIDE_RESOURCES = ("_association", "azapi_update_resource", "azapi_resource_acti
 class _Identity(Struct):
     id: Any = None
     resource_manager_id: Any = None
-
-
-class _Instance(Struct):
-    index_key: int | str | None = None
-    attributes: _Identity | None = None
-
-
-class _Stored(Struct):
-    mode: str
-    type: str
-    name: str
-    module: str = ""
-    instances: list[_Instance] = []
-
-
-class _Shown(Struct):
-    address: str
-    mode: str
-    type: str
-    values: _Identity | None = None
-
-
-class _Module(Struct):
-    resources: list[_Shown] = []
-    child_modules: "list[_Module]" = []
-
-
-class _Values(Struct):
-    root_module: _Module = msgspec.field(default_factory=_Module)
-
-
-class _Change(Struct):
-    actions: list[str]
-    before: _Identity | None = None
-    after: dict[str, Raw] | None = None
-    after_unknown: dict[str, Raw] | None = None
-
-
-class _ResourceChange(Struct):
-    address: str
-    mode: str
-    type: str
-    change: _Change
-
-
-class _Document(Struct):
-    version: int | None = None
-    resources: list[_Stored] | None = None
-    format_version: str | None = None
-    values: _Values = msgspec.field(default_factory=_Values)
-    resource_changes: list[_ResourceChange] = []
 
 
 @dataclass
@@ -129,42 +77,21 @@ class Inventory:
 
 
 def parse_inventory(data: bytes) -> Inventory:
-    """From `state pull`, or `show -json` of a state or a plan. Raises StateError."""
-    with state_text(data) as text:
-        document = msgspec.json.decode(text, type=_Document)
-        inventory = Inventory()
-        if document.version == _STATE_VERSION and document.resources is not None:
-            held = _stored(document.resources)
-        elif document.format_version:
-            held = _shown(document.values.root_module)
-        else:
-            raise StateError("it is neither a Terraform state nor the output of `show -json`")
-        for resource in held:
-            inventory.add(*resource)
-        for one in document.resource_changes:
-            if one.mode == "managed" and one.change.before:
-                inventory.add(one.address, one.type, one.change.before)
-            if one.mode == "managed" and "create" in one.change.actions:
-                inventory.planned.append(_planned(one))
-        return inventory
+    """Raises StateError."""
+    state, inventory = parse_state(data), Inventory()
+    if state.ownership_file:
+        raise StateError("it is an ownership file, which has no addresses of ARM resources")
+    replaced = (Managed(one.address, one.type, one.change.before) for one in state.changes)
+    for resource in (*state.resources, *(one for one in replaced if bytes(one.raw) != b"null")):
+        inventory.add(resource.address, resource.type, resource.attributes(_Identity | None))
+    with decoding():
+        inventory.planned = [
+            _planned(one) for one in state.changes if "create" in one.change.actions
+        ]
+    return inventory
 
 
-def _stored(resources: list[_Stored]) -> Iterator[tuple[str, str, _Identity | None]]:
-    for resource in resources:
-        name = ".".join(filter(None, (resource.module, resource.type, resource.name)))
-        for instance in resource.instances if resource.mode == "managed" else ():
-            key = instance.index_key
-            index = "" if key is None else f"[{hcl_string(key) if isinstance(key, str) else key}]"
-            yield name + index, resource.type, instance.attributes
-
-
-def _shown(module: _Module) -> Iterator[tuple[str, str, _Identity | None]]:
-    yield from ((r.address, r.type, r.values) for r in module.resources if r.mode == "managed")
-    for child in module.child_modules:
-        yield from _shown(child)
-
-
-def _planned(resource: _ResourceChange) -> Planned:
+def _planned(resource: ResourceChange) -> Planned:
     after, unknown = resource.change.after or {}, resource.change.after_unknown or {}
     values = {name: json.loads(bytes(after[name])) for name in filter(Planned.needs, after)}
     return Planned(

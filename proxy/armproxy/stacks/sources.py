@@ -176,8 +176,14 @@ def state_text(data: bytes) -> Iterator[str]:
         raise StateError(_TOO_LARGE)
     if not data or data.isspace():
         raise StateError("it is empty")
-    try:
+    with decoding():
         yield data.decode(json.detect_encoding(data))
+
+
+@contextmanager
+def decoding() -> Iterator[None]:
+    try:
+        yield
     except msgspec.ValidationError:
         raise StateError("it is JSON, but does not have the shape of a state") from None
     except (ValueError, RecursionError):

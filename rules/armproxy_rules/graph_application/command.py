@@ -12,8 +12,8 @@ import click
 from armproxy import run_tool, stacks
 from armproxy.stacks import MAX_STATE_BYTES, StateError
 from armproxy_rules.graph_application.knowledge import hidden_problem
-from armproxy_rules.graph_application.ownership import Resource, file_of
-from armproxy_rules.graph_application.states import parse_state
+from armproxy_rules.graph_application.ownership import Ownership, Resource, file_of
+from armproxy_rules.graph_application.states import ownership_in
 
 _STANDARD_INPUT = stacks.StateFile(Path("-"))
 
@@ -64,9 +64,9 @@ def command(files: Sequence[str], commands: Sequence[str], output: Path | None) 
 def _resources(source: stacks.Source) -> list[Resource]:
     try:
         if source == _STANDARD_INPUT:
-            state = parse_state(sys.stdin.buffer.read(MAX_STATE_BYTES + 1))
+            state = _parse(sys.stdin.buffer.read(MAX_STATE_BYTES + 1))
         else:
-            state = asyncio.run(stacks.read_state(source, parse_state, run_tool))
+            state = asyncio.run(stacks.read_state(source, _parse, run_tool))
     except StateError as error:
         if isinstance(error, stacks.NoStateError) and not stacks.locks(source):
             return []
@@ -74,6 +74,10 @@ def _resources(source: stacks.Source) -> list[Resource]:
     if state.hidden:
         raise click.ClickException(f"{source.label}: {hidden_problem(state.hidden[0].address)}")
     return state.resources
+
+
+def _parse(data: bytes) -> Ownership:
+    return ownership_in(stacks.parse_state(data))
 
 
 def _replace(output: Path, content: bytes) -> None:

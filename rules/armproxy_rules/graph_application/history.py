@@ -1,7 +1,7 @@
 """What this process saw being written to one application. It does no I/O.
 
 Graph's reads can lag behind its writes, and a state can lag behind both, so a write that succeeded
-outranks them for a while. Writes to one application come one at a time.
+outranks them for a while, or until a read shows it. Writes to one application come one at a time.
 """
 
 from collections.abc import Hashable
@@ -33,7 +33,18 @@ class _Written:
     at: float
     bounds: bool
     """Whether it may have removed anything that it does not list, and not only what is known."""
+    before: dict[str, bool] | None
+    """What its client had read."""
     certain: bool = True
+
+    def shows_in(self, read: Values) -> bool:
+        """Whether the read is from after this write, whatever others have changed since."""
+        sent, shown = _switches(self.values), _switches(read)
+        before = sent if self.before is None else self.before
+        changed = [key for key in sent.keys() | before.keys() if sent.get(key) != before.get(key)]
+        return shown == sent or (
+            bool(changed) and all(shown.get(k) == sent.get(k) for k in changed)
+        )
 
 
 class History:
@@ -43,11 +54,13 @@ class History:
         self._unanswered: Contents = {}
         self._written: dict[str, _Written] = {}
         self._removed: dict[Entry, float] = {}
+        self._seen_gone: set[Entry] = set()
         self._added: dict[Entry, float] = {}
         self._switched_off: dict[Entry, tuple[float, Hashable]] = {}
 
     def client_read(self, contents: Contents, now: float) -> None:
         """A client edits the list that it just read, so its next PATCH is compared with this."""
+        self._confirm(contents)
         if contents:
             self._last_read = (now, {name: _switches(v) for name, v in contents.items()})
 
@@ -81,7 +94,7 @@ class History:
             before, earlier = read.get(name), self._recent(name, now, RECENT)
             known = (before or {}) | _switches(earlier.values if earlier else {})
             self._forget_all_but(name, values)
-            self._removed |= {Entry(name, key): now for key in known if key not in values}
+            self._remove([Entry(name, key) for key in known if key not in values], now)
             for key in _own_keys(name, values, before):
                 self._removed.pop(Entry(name, key), None)
                 if provider:
@@ -95,13 +108,14 @@ class History:
                 elif known.get(key, True):
                     self._switched_off[Entry(name, key)] = (now, provider)
             bounds = before is None or not COLLECTIONS[name].shared
-            self._written[name] = _Written(values, now, bounds or bool(earlier and earlier.bounds))
+            bounds |= bool(earlier and earlier.bounds)
+            self._written[name] = _Written(values, now, bounds, None if earlier else before)
 
     def wrote_whole(
         self, asked: Contents, sent: Contents, revoked: list[Entry], now: float
     ) -> None:
         self._answered(now)
-        self._removed |= dict.fromkeys(revoked, now)
+        self._remove(revoked, now)
         for entry in entries_of(asked):
             # The application's own resource now answers for it.
             self._added.pop(entry, None)
@@ -115,11 +129,12 @@ class History:
         for name, values in sent.items():
             self._forget_all_but(name, values)
             if name in self._written:
-                self._written[name].values = values
+                self._written[name].values, self._written[name].before = values, None
 
     def held(self, looked_up: Contents, now: float) -> Contents:
         """What the application holds: a lookup, corrected by the writes that it may have missed."""
         self._doubt_unanswered()
+        self._confirm(looked_up)
         held = {}
         for name in COLLECTIONS:
             written = self._recent(name, now, LAG)
@@ -132,10 +147,10 @@ class History:
         return held
 
     def rules_out(self, entry: Entry, now: float) -> bool:
-        """Whether a recent PATCH removed the entry, or may have."""
+        """Whether a recent PATCH removed the entry, or may have, and no read has shown that."""
         written = self._recent(entry.collection, now, RECENT)
         left_out = written and written.bounds and entry.key not in written.values
-        return bool(left_out) or self.was_removed(entry, now)
+        return bool(left_out) or (self.was_removed(entry, now) and entry not in self._seen_gone)
 
     def was_removed(self, entry: Entry, now: float) -> bool:
         return entry in self._removed and now - self._removed[entry] < RECENT
@@ -153,6 +168,18 @@ class History:
     def left_off(self) -> list[Entry]:
         """Switched off by the provider, which then neither removed them nor switched them on."""
         return list(self._switched_off)
+
+    def _remove(self, entries: list[Entry], now: float) -> None:
+        self._removed |= dict.fromkeys(entries, now)
+        self._seen_gone.difference_update(entries)
+
+    def _confirm(self, read: Contents) -> None:
+        """Once a read shows a write, later reads know better than the memory of it."""
+        for name, values in read.items():
+            if name in self._written and self._written[name].shows_in(values):
+                del self._written[name]
+        gone = {e for e in self._removed if e.key not in read.get(e.collection, (e.key,))}
+        self._seen_gone = (self._seen_gone & self._removed.keys()) | gone
 
     def _answered(self, now: float) -> None:
         self._unanswered = {}

@@ -16,6 +16,8 @@ class Knowledge:
     owners: dict[Entry, str] = field(default_factory=dict)
     explained: set[Entry] = field(default_factory=set)
     """Entries that the application's own resource lists, so that leaving one out removes it."""
+    planned: set[Entry] | None = None
+    """All that the sender's tool knew, so that a plan showed its removal. None if unknown."""
     has_state: bool = False
     """Whether some state that was read knows the application."""
     problems: list[str] = field(default_factory=list)
@@ -23,6 +25,11 @@ class Knowledge:
     """Whether a state that was not read could own any of the entries."""
     is_absent: bool = False
     """Whether the only problem is that no state has the application."""
+
+    def keeps(self, entry: Entry, choice: str) -> bool:
+        """Whether an entry that no state explains stays, by the setting `unexplained`."""
+        is_unknown_to_sender = self.planned is not None and entry not in self.planned
+        return choice == "keep" or (choice == "plan" and is_unknown_to_sender)
 
 
 def knowledge_of(
@@ -34,6 +41,7 @@ def knowledge_of(
     *,
     found: Sequence[Stack] = (),
     from_provider: bool = True,
+    refreshed: set[Entry] | None = None,
 ) -> Knowledge:
     """`states` has, for each source, what it says or why it could not be read.
 
@@ -41,7 +49,12 @@ def knowledge_of(
     been declared. `before_refresh` is what the resource listed earlier, if that is known.
     `found` are the sources that the user did not name.
     """
-    known = Knowledge(explained=listed_inline(application, states.values()) or set())
+    listed = listed_inline(application, states.values())
+    known = Knowledge(explained=set(listed or ()))
+    if listed is not None:
+        read = (state.last_read for state in states.values() if isinstance(state, Ownership))
+        outputs = (one for found in read for one in found if one.application == application)
+        known.planned = listed.union(refreshed or (), *outputs)
     if before_refresh is not None:
         known.explained &= before_refresh
     labels = {stack.label for stack in found}

@@ -1,10 +1,10 @@
 """What to send in place of a whole-object PATCH.
 
 Everything that was asked for is sent as it was. An entry is added only if the application holds it
-now and somebody owns it, or if the user chose to keep what no state explains.
+now and somebody owns it, or if it is one to keep although no state explains it.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,7 +40,7 @@ def merge(
     *,
     explained: Container[Entry] = (),
     switched_off: Container[Entry] = (),
-    keep_unexplained: bool = False,
+    keep_unexplained: Callable[[Entry], bool] = lambda entry: False,
     api_version: str = "",
 ) -> Merge:
     result = Merge(body)
@@ -50,7 +50,7 @@ def merge(
             entry = Entry(name, key)
             if key in asked:
                 continue
-            if entry not in owners and (entry in explained or not keep_unexplained):
+            if entry not in owners and (entry in explained or not keep_unexplained(entry)):
                 (result.explained if entry in explained else result.unexplained).append(entry)
                 continue
             added[key], result.kept[entry] = value, owners.get(entry)

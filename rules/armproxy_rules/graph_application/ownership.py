@@ -27,10 +27,17 @@ class Resource(msgspec.Struct, frozen=True):
 class Ownership:
     """What one state says."""
 
-    def __init__(self, resources: Iterable[Resource], hidden: Iterable[Resource] = ()) -> None:
+    def __init__(
+        self,
+        resources: Iterable[Resource],
+        hidden: Iterable[Resource] = (),
+        last_read: Iterable[Resource] = (),
+    ) -> None:
         self.resources = list(resources)
         self.hidden = list(hidden)
         """Standalone resources of which Pulumi encrypted a field that tells what they own."""
+        self.last_read = list(last_read)
+        """Applications as Pulumi last read them. Terraform has that in `resources`."""
         self.is_dated = False
         """Whether it is from before the running apply, and so lacks all that the apply made."""
         self.before_refresh: Ownership | None = None

@@ -25,11 +25,12 @@ from armproxy import (
     stacks,
 )
 from armproxy.stacks import READ_SECONDS, Stack
-from armproxy_rules.graph_application import wording
+from armproxy_rules.graph_application import refreshes, wording
 from armproxy_rules.graph_application.entries import (
     Contents,
     Entry,
     contents_of,
+    is_enabled,
     is_whole_object,
     sets_one_member,
 )
@@ -38,9 +39,9 @@ from armproxy_rules.graph_application.knowledge import Knowledge, knowledge_of
 from armproxy_rules.graph_application.lookups import LOOKUP_SECONDS, note_app_id, object_id_of
 from armproxy_rules.graph_application.ownership import Ownership, listed_inline
 from armproxy_rules.graph_application.pre_authorized import check_deletion
-from armproxy_rules.graph_application.reader import Reader, sources_for
 from armproxy_rules.graph_application.settings import Settings
-from armproxy_rules.graph_application.update import Update
+from armproxy_rules.graph_application.states import ownership_in
+from armproxy_rules.graph_application.update import Update, early_refusal
 
 _APPLICATIONS = {"applications"}
 _QUEUE_SECONDS = 180
@@ -68,9 +69,9 @@ class GraphApplication(Rule):
 
     The update of azuread_application sends its permissions, redirect URIs, roles and other lists
     whole. The rule reads the tool's state, and adds the entries that the application holds now and
-    that a standalone resource owns. Every other removal goes through. For one that no state
-    explains, `unexplained` chooses between "warn", "keep" and "refuse". While a state cannot be
-    read, an update that would remove entries is refused, unless `without_state` is "warn".
+    that a standalone resource owns, or that the sender's tool never knew. A removal that its plan
+    showed goes through. While a state cannot be read, an update that would remove entries is
+    refused, unless `without_state` is "warn".
     """
 
     id = "graph-application"
@@ -94,7 +95,7 @@ class GraphApplication(Rule):
 
     def __init__(self, settings: Settings | None = None) -> None:
         super().__init__(settings)
-        self._reader = Reader()
+        self._reader = stacks.Reader(ownership_in)
 
     async def on_arrival(self, request: Request, context: Context) -> Decisions:
         path = request.graph
@@ -128,9 +129,11 @@ class GraphApplication(Rule):
             return _unidentified(request, context.scratch.get("unknown")) if whole else None
         history = write.application.history
         if not whole:
-            found = None
+            found: Decision | None = None
             if _is_from_provider(request):
-                found = await check_deletion(request, context, history, self.settings.unexplained)
+                found = await self._check_disabling(request, write, context)
+                choice = self.settings.unexplained
+                found = found or await check_deletion(request, context, history, choice)
             if isinstance(found, Refuse):
                 return found
             return _let_through(request, write, context) or found
@@ -163,7 +166,7 @@ class GraphApplication(Rule):
 
     def on_start(self, run: Run) -> Sequence[Finding]:
         settings = self.settings
-        self._reader.read_ahead(settings, run)
+        self._reader.read_ahead(run, settings.state_files, find=settings.find_state)
         if run.command or settings.state_files or settings.state_commands:
             return ()
         found = settings.find_state and stacks.folder_sources(Path.cwd(), os.environ)
@@ -176,10 +179,27 @@ class GraphApplication(Rule):
         left_off = {application.id: application.history.left_off for application in applications}
         return list(wording.summary(tallies, left_off, context.observing))
 
+    async def _check_disabling(
+        self, request: Request, write: _Write, context: Context
+    ) -> Refuse | None:
+        disabled = [
+            Entry(name, key)
+            for name, values in contents_of(request.json).items()
+            for key, value in values.items()
+            if not is_enabled(value) and write.read.get(name, {}).get(key, True)
+        ]
+        if not disabled or "refuse" not in (self.settings.unexplained, self.settings.without_state):
+            return None
+        held = [Entry(name, key) for name, keys in write.read.items() for key in keys]
+        known = await self._knowledge(write.application, request, context)
+        is_refreshed = refreshes.refreshed(write.application.id, context) is not None
+        at_stake = list(dict.fromkeys(disabled + held))
+        return early_refusal(disabled, at_stake, known, self.settings, is_refreshed=is_refreshed)
+
     async def _knowledge(
         self, application: _Application, request: Request, context: Context
     ) -> Knowledge:
-        sources = await sources_for(self.settings, context)
+        sources = await self._sources(context)
         states = await self._reader.read(sources, context)
         backups = await self._reader.read(await asyncio.to_thread(stacks.backups, sources), context)
         plans = [s.before_refresh for s in states.values() if isinstance(s, Ownership)]
@@ -194,7 +214,14 @@ class GraphApplication(Rule):
             context.monotonic(),
             found=[source for source in sources if isinstance(source, Stack)],
             from_provider=_is_from_provider(request),
+            refreshed=refreshes.refreshed(application.id, context),
         )
+
+    async def _sources(self, context: Context) -> list[stacks.Source]:
+        settings, environment = self.settings, context.run.command_environment or os.environ
+        found = await stacks.found_sources(context) if settings.find_state else []
+        named = stacks.named_sources(settings.state_files, settings.state_commands, environment)
+        return found + named
 
     def _application(self, object_id: str, context: Context) -> _Application:
         memory = context.shared_memory
@@ -204,18 +231,22 @@ class GraphApplication(Rule):
 
     async def _note_read(self, request: Request, response: Response, context: Context) -> None:
         path = request.graph
+        if path and path.key and path.rest == ("owners",):
+            refreshes.note_owners_listed(path.key, context)
         object_id = response.text("/id").lower() if path and path.key and not path.rest else ""
         if not object_id:
             return
         history, now = self._application(object_id, context).history, context.monotonic()
-        history.client_read(contents_of(response.json), now)
+        contents, is_provider = contents_of(response.json), _is_from_provider(request)
+        history.client_read(contents, now)
+        refreshes.note_read(object_id, contents, context, is_provider=is_provider)
         note_app_id(response, context)
         # This read may be a refresh. Only those who chose to act on what no state explains pay for
         # a look at the state before the refresh can reach it.
-        acts = self.settings.unexplained != "warn"
-        if acts and _is_from_provider(request) and not history.has_listing(now):
+        acts = self.settings.unexplained in ("keep", "refuse")
+        if acts and is_provider and not history.has_listing(now):
             history.state_listed(None, now)
-            states = await self._reader.read(await sources_for(self.settings, context), context)
+            states = await self._reader.read(await self._sources(context), context)
             history.state_listed(listed_inline(object_id, states.values()), now)
 
 

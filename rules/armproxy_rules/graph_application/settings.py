@@ -8,7 +8,7 @@ from armproxy.stacks import split_command
 
 @dataclass(frozen=True)
 class Settings:
-    unexplained: Literal["warn", "keep", "refuse"] = "warn"
+    unexplained: Literal["plan", "warn", "keep", "refuse"] = "plan"
     find_state: bool = True
     state_files: tuple[str, ...] = ()
     state_commands: tuple[str, ...] = ()

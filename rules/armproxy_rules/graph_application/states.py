@@ -1,29 +1,20 @@
-"""Reads ownership from a Terraform or OpenTofu state or plan, a Pulumi export or an ownership file.
+"""Which entries each resource of a state lists. Resources of other types are never decoded."""
 
-A state holds secrets. Resources of other types are never decoded, and no error quotes a value.
-"""
-
-import io
 import json
 import re
-import zlib
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import msgspec
 
-from armproxy.stacks import MAX_STATE_BYTES, StateError, state_text
+from armproxy.stacks import State, StateError
 from armproxy_rules.graph_application import entries
 from armproxy_rules.graph_application.entries import COLLECTIONS, FLAG_SET, permission_key
 from armproxy_rules.graph_application.ownership import FORMAT_VERSION, Ownership, Resource
 
-_TERRAFORM_VERSION = 4
-_PULUMI_VERSIONS = (3, 4)
 _PULUMI_SECRET = "4dabf18193072939515e22adb298388d"
 _OBJECT_ID = re.compile(r"(?:/applications/)?([0-9a-f-]{36})(?:/.*)?", re.DOTALL)
-_NOTHING = msgspec.Raw(b"null")
-_ZIP_START = b"PK\x03\x04"
 
 _APPLICATION = "azuread_application"
 _API_ACCESS = "azuread_application_api_access"
@@ -65,146 +56,36 @@ _ATTRIBUTES: dict[str, dict[str, str]] = {
 }
 
 
-class _Instance(msgspec.Struct):
-    index_key: int | str | None = None
-    attributes: dict[str, Any] = {}
+def ownership_in(state: State) -> Ownership:
+    """Raises StateError."""
+    found = _from_file(*state.ownership_file) if state.ownership_file else _from_resources(state)
+    found.is_dated = state.is_dated
+    found.before_refresh = ownership_in(state.before_refresh) if state.before_refresh else None
+    return found
 
 
-class _TerraformResource(msgspec.Struct):
-    mode: str
-    type: str
-    name: str
-    module: str = ""
-    instances: msgspec.Raw = _NOTHING
-
-
-class _ShownResource(msgspec.Struct):
-    address: str
-    mode: str
-    type: str
-    values: msgspec.Raw = _NOTHING
-
-
-class _ShownModule(msgspec.Struct):
-    resources: list[_ShownResource] = []
-    child_modules: "list[_ShownModule]" = []
-
-
-class _ShownValues(msgspec.Struct):
-    root_module: _ShownModule = msgspec.field(default_factory=_ShownModule)
-
-
-class _ShownState(msgspec.Struct):
-    values: _ShownValues = msgspec.field(default_factory=_ShownValues)
-
-
-class _PulumiResource(msgspec.Struct, rename="camel"):
-    urn: str
-    type: str
-    id: str = ""
-    external: bool = False
-    pending_replacement: bool = False
-    inputs: msgspec.Raw = _NOTHING
-
-
-class _Deployment(msgspec.Struct):
-    resources: list[_PulumiResource] | None = None
-
-
-class _Envelope(msgspec.Struct):
-    armproxy_ownership: int | None = None
-    version: int | None = None
-    encryption_version: str | None = None
-    resources: msgspec.Raw = _NOTHING
-    deployment: _Deployment | None = None
-    planned_values: msgspec.Raw = _NOTHING
-    prior_state: _ShownState = msgspec.field(default_factory=_ShownState)
-
-
-def parse_state(data: bytes) -> Ownership:
-    return _from_saved_plan(data) if data.startswith(_ZIP_START) else _from_json(data)
-
-
-def _from_saved_plan(data: bytes) -> Ownership:
-    import zipfile
-
-    def member(name: str) -> Ownership:
-        with zipfile.ZipFile(io.BytesIO(data)) as plan, plan.open(name) as file:
-            return _from_json(file.read(MAX_STATE_BYTES + 1))
-
-    try:
-        state = member("tfstate")
-        state.is_dated, state.before_refresh = True, member("tfstate-prev")
-    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, OSError, RuntimeError, ValueError):
-        raise StateError("it is a zip file, but not a whole saved plan") from None
-    return state
-
-
-def _from_json(data: bytes) -> Ownership:
-    with state_text(data) as text:
-        return _ownership(msgspec.json.decode(text, type=_Envelope))
-
-
-def _ownership(state: _Envelope) -> Ownership:
-    if state.armproxy_ownership == FORMAT_VERSION:
-        return Ownership(msgspec.json.decode(state.resources, type=list[Resource]))
-    if state.armproxy_ownership is not None:
+def _from_file(version: int, listed: msgspec.Raw) -> Ownership:
+    if version != FORMAT_VERSION:
         raise StateError("another version of armproxy wrote it; write it again with this one")
-    if state.encryption_version:
-        raise StateError("OpenTofu encrypted it; give the output of `tofu state pull`")
-    if state.deployment and state.version in _PULUMI_VERSIONS:
-        return _from_pulumi(state.deployment.resources or [])
-    if state.planned_values != _NOTHING:
-        prior = Ownership(_from_shown(state.prior_state.values.root_module))
-        prior.is_dated = True
-        return prior
-    if state.version == _TERRAFORM_VERSION and state.resources != _NOTHING:
-        resources = msgspec.json.decode(state.resources, type=list[_TerraformResource])
-        return Ownership(_from_terraform(resources))
-    raise StateError(
-        "it is neither a saved plan nor the output of `terraform state pull`, "
-        "`pulumi stack export` or `armproxy ownership`"
-    )
+    try:
+        return Ownership(msgspec.json.decode(listed, type=list[Resource]))
+    except msgspec.DecodeError:
+        raise StateError("it is JSON, but does not have the shape of a state") from None
 
 
-def _from_terraform(resources: list[_TerraformResource]) -> Iterator[Resource]:
-    for found in resources:
-        if found.mode != "managed" or found.type not in _ATTRIBUTES:
+def _from_resources(state: State) -> Ownership:
+    kinds = {name: kind for kind in _ATTRIBUTES for name in (kind, _pulumi_type(kind))}
+    read, hidden, last_read = [], [], []
+    for found in state.resources:
+        if (kind := kinds.get(found.type)) is None:
             continue
-        name = ".".join(filter(None, (found.module, found.type, found.name)))
-        for instance in msgspec.json.decode(found.instances, type=list[_Instance]):
-            key = instance.index_key
-            address = name if key is None else f"{name}[{json.dumps(key, ensure_ascii=False)}]"
-            fields = _Fields(instance.attributes)
-            if resource := _resource(address, found.type, fields.text("id"), fields):
-                yield resource
-
-
-def _from_shown(module: _ShownModule) -> Iterator[Resource]:
-    """From the output of `show -json`."""
-    for found in module.resources:
-        if found.mode == "managed" and found.type in _ATTRIBUTES:
-            fields = _Fields(msgspec.json.decode(found.values))
-            if resource := _resource(found.address, found.type, fields.text("id"), fields):
-                yield resource
-    for child in module.child_modules:
-        yield from _from_shown(child)
-
-
-def _from_pulumi(resources: list[_PulumiResource]) -> Ownership:
-    kinds = {_pulumi_type(kind): kind for kind in _ATTRIBUTES}
-    read, hidden = [], []
-    for found in resources:
-        kind = kinds.get(found.type)
-        if kind is None or found.external or found.pending_replacement:
-            continue
-        # The inputs are what the program declares. The outputs also have what others wrote.
-        fields = _Fields(msgspec.json.decode(found.inputs))
-        if resource := _resource(found.urn, kind, found.id, fields):
+        fields = _Fields(found.attributes())
+        if resource := _resource(found.address, kind, found.pulumi_id or fields.text("id"), fields):
             read.append(resource)
-            if fields.met_secret and resource.standalone:
-                hidden.append(resource)
-    return Ownership(read, hidden)
+            hidden += [resource] * (fields.met_secret and resource.standalone)
+        if found.pulumi_id and kind == _APPLICATION:
+            last_read.append(_resource("", kind, found.pulumi_id, _Fields(found.outputs())))
+    return Ownership(read, hidden, filter(None, last_read))
 
 
 class _Fields:
@@ -239,11 +120,18 @@ class _Fields:
                 yield from self._flat(item)
         elif isinstance(value, dict) and _PULUMI_SECRET in value:
             if isinstance(value.get("plaintext"), str):
-                yield from self._flat(json.loads(value["plaintext"]))
+                yield from self._flat(_decoded(value["plaintext"]))
             else:
                 self.met_secret = True
         elif value is not None:
             yield value
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        raise StateError("it is not valid JSON") from None
 
 
 def _resource(address: str, kind: str, resource_id: str, fields: _Fields) -> Resource | None:

@@ -72,7 +72,7 @@ class Update:
             known.owners,
             explained=known.explained,
             switched_off=self._switched_off,
-            keep_unexplained=settings.unexplained == "keep",
+            keep_unexplained=lambda entry: known.keeps(entry, settings.unexplained),
             api_version=self._request.api_version or "",
         )
         # Even an entry that one state explains can be another's, copied there by a refresh.
@@ -80,10 +80,7 @@ class Update:
             return [self._refusal(wording.blind_refusal(known, removed), "at_stake", removed)]
         warning = wording.state_warning(known)
         if merged.unexplained and settings.unexplained == "refuse":
-            reason = (
-                f"No state explains the removal of {wording.names(merged.unexplained)}. Name the "
-                "state that owns it with --state, or remove it from the application first."
-            )
+            reason = wording.unexplained_refusal(merged.unexplained)
             return [*warning, self._refusal(reason, "unexplained", merged.unexplained)]
         history.sending(contents_of(merged.body))
         overruled = [
@@ -125,6 +122,35 @@ class Update:
         for note in wording.left_disabled(self._switched_off):
             reason, details = f"{reason} {note.reason}", {**details, **note.details}
         return Refuse(reason, details=details)
+
+
+def early_refusal(
+    disabled: list[Entry],
+    held: list[Entry],
+    known: Knowledge,
+    settings: Settings,
+    *,
+    is_refreshed: bool,
+) -> Refuse | None:
+    """For the PATCH that disables roles or scopes, if the update after it would be refused.
+
+    A standalone resource sends the same PATCH for its own entry, and no update follows that one.
+    """
+    unowned = [entry for entry in held if entry not in known.owners]
+    unexplained = [entry for entry in unowned if entry not in known.explained]
+    may_be_update = is_refreshed or any(entry not in known.owners for entry in disabled)
+    if settings.without_state == "refuse" and known.is_blind and may_be_update and unowned:
+        reason, detail, entries = wording.blind_refusal(known, unowned), "at_stake", unowned
+    elif settings.unexplained == "refuse" and known.planned is not None and unexplained:
+        reason, detail, entries = (
+            wording.unexplained_refusal(unexplained),
+            "unexplained",
+            unexplained,
+        )
+    else:
+        return None
+    details = {detail: list(map(wording.fields_of, entries))}
+    return Refuse(f"{reason} No role or scope was disabled.", details=details)
 
 
 def _is_new_from_template(application: Response, now: float) -> bool:

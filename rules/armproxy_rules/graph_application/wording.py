@@ -76,6 +76,13 @@ def blind_refusal(known: Knowledge, removed: Iterable[Entry]) -> str:
     )
 
 
+def unexplained_refusal(removed: Iterable[Entry]) -> str:
+    return (
+        f"No state explains the removal of {names(removed)}. Name the state that owns it with "
+        "--state, or remove it from the application first."
+    )
+
+
 def _unread(known: Knowledge) -> str:
     opening = "A state could not be read." if known.has_state else "NO STATE COULD BE READ."
     return f"{opening} {' '.join(known.problems)}"
@@ -93,10 +100,12 @@ def kept_details(merged: Merge) -> dict[str, Any]:
 
 
 def kept_reason(merged: Merge) -> str:
-    why = "standalone resources own"
-    if None in merged.kept.values():
-        why += " or no state explains"
-    return f"The update would have removed {_count(len(merged.kept))} that {why}."
+    opening = (
+        f"The update would have removed {_count(len(merged.kept))} that standalone resources own"
+    )
+    if None not in merged.kept.values():
+        return f"{opening}."
+    return f"{opening} or no state explains. To remove one, apply a plan that shows its removal."
 
 
 @dataclass

@@ -1,1 +1,1 @@
-"""The rules that stop calls: `read-only`, `protect` and `child-loss`."""
+"""The rules that stop calls: `read-only` and `protect`."""

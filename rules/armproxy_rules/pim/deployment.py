@@ -9,7 +9,6 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from armproxy import (
-    Answer,
     AzureError,
     Context,
     Decision,
@@ -22,7 +21,6 @@ from armproxy import (
     Rewrite,
     dumps,
 )
-from armproxy_rules.pim import conditions
 from armproxy_rules.pim.access import REQUEST_WORDS, Kind, mentions_pim
 from armproxy_rules.pim.comparison import State, Verdict
 from armproxy_rules.pim.documents import ASSIGN, UPDATE, Schedule, request_type
@@ -32,16 +30,23 @@ from armproxy_rules.pim.removals import REMOVAL_MATCHES, RemovalWatcher
 from armproxy_rules.pim.repeats import Authorship, with_unused_names
 from armproxy_rules.pim.stored import STORED_SECONDS, why_unreadable
 from armproxy_rules.pim.templates import (
-    DEPLOYMENTS,
-    STACKS,
     Declaration,
-    UntouchableError,
     check_structure,
     declarations,
-    template_in,
+    may_grant,
+    with_skips,
 )
 from armproxy_rules.pim.times import NEVER, ending, stamp
 from armproxy_rules.pim.what_if import Planned, ask_what_if, planned_requests, without_repeats
+from armproxy_rules.templates import skips
+from armproxy_rules.templates.exports import EXPORTS, is_export, without_edits
+from armproxy_rules.templates.modules import (
+    DEPLOYMENTS,
+    STACKS,
+    UntouchableError,
+    template_in,
+    with_template,
+)
 
 _MAX_NOTES = 10
 _PROGRESS_SECONDS = 15
@@ -82,7 +87,7 @@ class PimDeployment(RemovalWatcher):
     match = (
         *REMOVAL_MATCHES,
         Match(methods={"PUT"}, types={DEPLOYMENTS, STACKS}, body_contains=REQUEST_WORDS),
-        Match(methods={"POST"}, types={DEPLOYMENTS}, statuses={200}, request_body=False),
+        EXPORTS,
         Match(
             methods={"PUT"},
             types={DEPLOYMENTS, STACKS},
@@ -111,10 +116,8 @@ class PimDeployment(RemovalWatcher):
         self, request: Request, response: Response, context: Context
     ) -> Decisions:
         self.watch_response(request, response, context)
-        if request.resource and (request.resource.action or "").lower() == "exporttemplate":
-            if conditions.MARK.encode() in response.content:
-                return await asyncio.to_thread(_without_edit, response)
-            return None
+        if is_export(request):
+            return await without_edits(response)
         write = context.operation.request if context.operation else request
         is_duplicate = write.type in (DEPLOYMENTS, STACKS) and is_pim_duplicate(response.error)
         if is_duplicate and await asyncio.to_thread(_hides_its_requests, write):
@@ -224,11 +227,11 @@ def _survey(request: Request) -> _Survey | None:
     if not declared:
         return None
     check_structure(request, template)
-    granting = [declaration for declaration in declared if conditions.may_grant(declaration)]
+    granting = [declaration for declaration in declared if may_grant(declaration)]
     if not granting:
         raise UntouchableError("only AdminAssign and a repeated AdminUpdate are ever skipped")
     for declaration in granting:
-        conditions.check_editable(declaration)
+        skips.check_editable(declaration.resource, declaration.evaluations)
     reading = reading_in(template, request.get("/properties"))
     if reading is Reading.DEPLOYED:
         raise UntouchableError(_MAY_READ)
@@ -273,19 +276,4 @@ def _why_sent(one: Planned, verdict: Verdict | None) -> str:
 
 
 def _edited(request: Request, template: Any, names: Mapping[Kind, set[str]]) -> Request:
-    edited = conditions.with_skips(template, names)
-    if isinstance(request.get("/properties/template"), str):
-        edited = dumps(edited).decode()
-    sent = request.with_value("/properties/template", edited)
-    if len(sent.body) > conditions.MAX_TEMPLATE:
-        raise UntouchableError(conditions.TOO_LARGE)
-    return sent
-
-
-def _without_edit(response: Response) -> Answer | None:
-    template = response.get("/template")
-    restored = conditions.without_skips(template)
-    if restored == template:
-        return None
-    reason = "The conditions that skip PIM requests were taken out of the exported template."
-    return Answer(response.with_value("/template", restored), reason)
+    return with_template(request, with_skips(template, names))

@@ -9,15 +9,12 @@ from typing import Any
 from armproxy import Request, ResourceId, Response, text_at, value_at
 from armproxy_rules.pim.access import KINDS, Access, Kind, last_segment, scope_at, scope_of
 from armproxy_rules.pim.times import NEVER, after, moment
+from armproxy_rules.templates.expressions import is_expression
 
 ASSIGN, UPDATE, REMOVE = "adminassign", "adminupdate", "adminremove"
 EDITS = (UPDATE, "adminextend", "adminrenew")
 GRANTED = ("provisioned", "granted")
 _UTC_NOW = re.compile(r"\[\s*utcNow\(\s*(?:'[^']*'\s*)?\)\s*\]", re.IGNORECASE)
-
-
-def is_expression(value: Any) -> bool:
-    return isinstance(value, str) and value.startswith("[") and value.endswith("]")
 
 
 def request_type(properties: Any) -> str:

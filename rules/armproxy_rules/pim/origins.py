@@ -12,7 +12,9 @@ from typing import Any
 
 from armproxy import text_at, value_at
 from armproxy_rules.pim.access import mentions_pim
-from armproxy_rules.pim.expressions import (
+from armproxy_rules.pim.places import Functions, Path, Place, Results
+from armproxy_rules.pim.spelling import EVERYTHING, NAME, OPAQUE, bits_of, spoils_name
+from armproxy_rules.templates.expressions import (
     MEMBER,
     Call,
     Expression,
@@ -23,9 +25,7 @@ from armproxy_rules.pim.expressions import (
     parse,
     type_in,
 )
-from armproxy_rules.pim.places import Functions, Path, Place, Results
-from armproxy_rules.pim.spelling import EVERYTHING, NAME, OPAQUE, bits_of, spoils_name
-from armproxy_rules.pim.templates import Module, UntouchableError, folded
+from armproxy_rules.templates.modules import Module, UntouchableError, folded
 
 MAX_STEPS = 250_000
 _MAX_PATH = 8

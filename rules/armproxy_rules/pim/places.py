@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from armproxy import text_at, value_at
-from armproxy_rules.pim.expressions import Call, Literal, constant, parse, symbol_in, type_in
 from armproxy_rules.pim.spelling import EVERYTHING, NAME
-from armproxy_rules.pim.templates import Module, folded, list_at, type_of
+from armproxy_rules.templates.expressions import Call, Literal, constant, parse, symbol_in, type_in
+from armproxy_rules.templates.modules import Module, folded, list_at, type_of
 
 _OUTLINE_DEPTH = 8
 _MAX_NAMESPACE = 256

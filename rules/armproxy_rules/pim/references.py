@@ -7,18 +7,18 @@ from typing import Any
 
 from armproxy import text_at, value_at
 from armproxy_rules.pim.access import KINDS
-from armproxy_rules.pim.expressions import Call, symbol_in
 from armproxy_rules.pim.origins import Origins
 from armproxy_rules.pim.places import Place
 from armproxy_rules.pim.spelling import NAME, OPAQUE, spells_type
-from armproxy_rules.pim.templates import (
+from armproxy_rules.tables import guid
+from armproxy_rules.templates.expressions import Call, symbol_in
+from armproxy_rules.templates.modules import (
     DEPLOYMENTS,
     Module,
     UntouchableError,
     modules_in,
     type_of,
 )
-from armproxy_rules.tables import guid
 
 _READS = re.compile(r"references?|list\w*")
 _MAY_READ = re.compile(r"(?<![\w.$])(?:references?|list\w*+)\s*+\(", re.IGNORECASE)

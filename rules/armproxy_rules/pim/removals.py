@@ -24,12 +24,13 @@ from armproxy_rules.pim.documents import (
     REMOVE,
     Removal,
     access_in,
-    is_expression,
     is_name_taken,
     request_type,
 )
-from armproxy_rules.pim.templates import DEPLOYMENTS, STACKS, declarations, template_in
+from armproxy_rules.pim.templates import declarations
 from armproxy_rules.tables import AFTER_EDITS
+from armproxy_rules.templates.expressions import is_expression
+from armproxy_rules.templates.modules import DEPLOYMENTS, STACKS, template_in
 
 _REMEMBERED = 1800
 _ROLE_ASSIGNMENTS = f"{AUTHORIZATION}/roleAssignments".lower()

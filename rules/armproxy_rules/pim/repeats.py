@@ -11,10 +11,10 @@ from typing import Any
 
 from armproxy import text_at, thaw, value_at
 from armproxy_rules.pim.access import KINDS, Kind, mentions_pim
-from armproxy_rules.pim.conditions import lowered_name
-from armproxy_rules.pim.documents import is_expression
-from armproxy_rules.pim.expressions import depth_of
-from armproxy_rules.pim.templates import Declaration, list_at, modules_in, type_of
+from armproxy_rules.pim.templates import Declaration
+from armproxy_rules.templates.expressions import depth_of, is_expression
+from armproxy_rules.templates.modules import list_at, modules_in, type_of
+from armproxy_rules.templates.skips import lowered_name
 
 _OPTIONAL = ("/condition", "/scheduleInfo/startDateTime", "/scheduleInfo/expiration")
 # A null here is refused or changes no access, so an expression counts as a value.

@@ -7,18 +7,12 @@ from typing import Any
 
 from armproxy import Context, Request, ResourceId, Response, text_at, value_at, with_value
 from armproxy_rules.pim.access import KINDS, Access, Kind, mentions_pim, scope_at, scope_of
-from armproxy_rules.pim.documents import (
-    REMOVE,
-    Intent,
-    Removal,
-    is_expression,
-    read_intent,
-    request_type,
-)
-from armproxy_rules.pim.expressions import parse, type_in
+from armproxy_rules.pim.documents import REMOVE, Intent, Removal, read_intent, request_type
 from armproxy_rules.pim.repeats import Authorship, unused_name
-from armproxy_rules.pim.templates import DEPLOYMENTS, Declaration, UntouchableError, list_at
+from armproxy_rules.pim.templates import Declaration
 from armproxy_rules.tables import guid
+from armproxy_rules.templates.expressions import is_expression, parse, type_in
+from armproxy_rules.templates.modules import DEPLOYMENTS, UntouchableError, list_at
 
 # Older versions do not say when they leave a module out.
 _API_VERSION = "2025-04-01"

@@ -7,12 +7,13 @@ from typing import Any
 
 from armproxy import LookupFailedError, Request, Response, value_at
 from armproxy_rules.pim import PimDeployment
-from armproxy_rules.pim.conditions import with_skips, without_skips
 from armproxy_rules.pim.deployment import Settings, is_pim_duplicate
 from armproxy_rules.pim.repeats import unused_name, with_unused_names
-from armproxy_rules.pim.templates import UntouchableError, declarations, template_in
+from armproxy_rules.pim.templates import declarations, with_skips
 from armproxy_rules.pim.what_if import ask_what_if, planned_requests
 from armproxy_rules.tables import messages_of
+from armproxy_rules.templates.modules import UntouchableError, template_in
+from armproxy_rules.templates.skips import without_skips
 from armproxy_rules.verify import grant as grants
 from armproxy_rules.verify import templates
 from armproxy_rules.verify.belief import Belief, Check, Seen, Tenant, conclusive, succeeded

@@ -2,11 +2,12 @@
 
 import json
 
-from armproxy import Response
+from armproxy import Response, stacks
 from armproxy.simulator.services.graph_applications import GraphApplications
 from armproxy.testing import GRAPH, Harness
 from armproxy_rules.graph_application import GraphApplication
 from armproxy_rules.graph_application.settings import Settings
+from armproxy_rules.graph_application.states import ownership_in
 
 ID = "0a0a0a0a-0000-4000-8000-00000000000a"
 APP_ID = "0b0b0b0b-0000-4000-8000-00000000000b"
@@ -138,3 +139,7 @@ class Scenario(Harness):
     def permissions(self):
         required = self.application["requiredResourceAccess"]
         return [access["id"] for api in required for access in api["resourceAccess"]]
+
+
+def parse_state(data):
+    return ownership_in(stacks.parse_state(data))

@@ -89,7 +89,7 @@ def test_keeping_the_unexplained_still_lets_an_explained_removal_through(
 ):
     server, owners = document(held), dict.fromkeys(owned, "owner")
     merged = merge(
-        document(asked), contents_of(server), owners, explained=explained, keep_unexplained=True
+        document(asked), contents_of(server), owners, explained=explained, keep_unexplained=bool
     )
     wanted = asked | (held - (explained - owned))
     assert after(server, merged.body) == after(server, document(wanted))

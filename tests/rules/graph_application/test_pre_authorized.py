@@ -25,7 +25,9 @@ def clients_of(app):
 )
 async def test_only_the_owned_scopes_of_a_client_are_kept(scenario, attribute, url, member):
     held = pre_authorized(a=["owned", "extra"], b=["x"], bare=[])
-    app = scenario(held, [owner("A", "OWNED", attribute=attribute), owner("bare")])
+    app = scenario(
+        held, [owner("A", "OWNED", attribute=attribute), owner("bare")], unexplained="warn"
+    )
     assert (await app.update(url, **pre_authorized(member, a=["asked"]))).status == 204
     assert clients_of(app) == {"a": ["asked", "owned"], "bare": []}
     assert app.detail("unexplained") == ["a/extra", "b/x"]

@@ -56,7 +56,11 @@ async def test_an_owned_entry_survives_however_the_application_is_addressed(scen
 async def test_permissions_are_kept_one_by_one(scenario):
     held = permissions("owned", "inline", "revoked")
     held["requiredResourceAccess"][0]["resourceAccess"].append({"id": "owned", "type": "Scope"})
-    app = scenario(held, [resource("api_access", api_client_id=API.upper(), role_ids=["OWNED"])])
+    app = scenario(
+        held,
+        [resource("api_access", api_client_id=API.upper(), role_ids=["OWNED"])],
+        unexplained="warn",
+    )
     await app.update(**permissions("inline"))
     assert (
         app.application["requiredResourceAccess"]
@@ -67,7 +71,7 @@ async def test_permissions_are_kept_one_by_one(scenario):
 async def test_keeping_one_claim_still_clears_the_other_lists(scenario):
     claims = {"idToken": [{"name": "email"}], "accessToken": [{"name": "email"}]}
     owner = resource("optional_claims", id_token=[{"name": "email"}])
-    app = scenario({"optionalClaims": claims}, [owner])
+    app = scenario({"optionalClaims": claims}, [owner], unexplained="warn")
     await app.update(optionalClaims={})
     assert app.application["optionalClaims"] == claims | {"accessToken": [], "saml2Token": []}
 
@@ -75,7 +79,7 @@ async def test_keeping_one_claim_still_clears_the_other_lists(scenario):
 @pytest.mark.parametrize("enabled", [True, False])
 async def test_the_fallback_flag_stays_only_if_its_resource_sets_it(scenario, enabled):
     owner = resource("fallback_public_client", enabled=enabled)
-    app = scenario({"isFallbackPublicClient": True}, [owner])
+    app = scenario({"isFallbackPublicClient": True}, [owner], unexplained="warn")
     await app.update()
     assert app.application["isFallbackPublicClient"] is enabled
 
@@ -96,7 +100,7 @@ async def test_an_owned_entry_that_the_application_lacks_is_not_created(scenario
 
 async def test_what_a_resource_owns_on_another_application_is_not_kept(scenario):
     other = resource("redirect_uris", application=APP_ID, type="Web", redirect_uris=[A])
-    app = scenario(web(A), [other])
+    app = scenario(web(A), [other], unexplained="warn")
     await app.update()
     assert app.web == []
 
@@ -146,7 +150,7 @@ async def test_an_entry_added_inline_can_be_revoked_in_the_next_apply(scenario, 
 
 async def test_a_logged_uri_loses_its_query_and_password(scenario):
     kept, removed = "https://u:canary@a.example/?key=canary", "https://b.example/?canary\n::x"
-    app = scenario(web(kept, removed), [web_owner(kept)])
+    app = scenario(web(kept, removed), [web_owner(kept)], unexplained="warn")
     await app.update(notes="canary")
     assert app.web == [kept]
     assert app.detail("kept") == ["https://…@a.example/?…"]
@@ -213,8 +217,8 @@ async def test_no_write_comes_between_the_lookup_and_the_patch(scenario, url):
     assert app.web == []
 
 
-@pytest.mark.parametrize(("meanwhile", "status", "merges"), [(A, 204, 2), (B, 409, 1)])
-async def test_a_retry_by_another_rule_merges_again(scenario, meanwhile, status, merges):
+@pytest.mark.parametrize("meanwhile", [A, B])
+async def test_a_retry_by_another_rule_merges_again(scenario, meanwhile):
     class Again(Rule):
         id = "again"
         match = Match(service=Service.GRAPH, statuses={409})
@@ -231,8 +235,8 @@ async def test_a_retry_by_another_rule_merges_again(scenario, meanwhile, status,
     app, collided = scenario(web(A), [web_owner(A, B)]), []
     app.azure.intercepts.append(collide_once)
     both = Harness(*app.engine.index.rules, Again(), azure=app.azure)
-    assert (await both.send("PATCH", URL, whole())).status == status
-    assert [record["decision"] for record in both.decisions].count("rewrite") == merges
+    assert (await both.send("PATCH", URL, whole())).status == 204
+    assert [record["decision"] for record in both.decisions].count("rewrite") == 2
     assert app.web == [meanwhile]
 
 

@@ -2,9 +2,18 @@ import json
 
 import pytest
 
+from armproxy.stacks import StateError
 from armproxy_rules.graph_application.ownership import file_of
-from armproxy_rules.graph_application.states import StateError, parse_state
-from tests.rules.graph_application.support import API, ID, A, resource, state, web, web_owner
+from tests.rules.graph_application.support import (
+    API,
+    ID,
+    A,
+    parse_state,
+    resource,
+    state,
+    web,
+    web_owner,
+)
 
 SECRET = {"4dabf18193072939515e22adb298388d": "1b47061264138c4ac30d75fd1eb44270"}
 CLAIMS = {
@@ -151,7 +160,6 @@ def test_an_ownership_file_says_what_its_state_said_and_nothing_more():
         (b'["canary"]', "shape"),
         (b'{"version": 4, "resources": ["canary"]}', "shape"),
         (b'{"version": 3, "backend": {}}', "terraform state pull"),
-        (b'{"format_version": "1.0", "values": {}}', "terraform state pull"),
         (b'{"encryption_version": "v0", "encrypted_data": "canary"}', "tofu state pull"),
         (b'{"armproxy_ownership": 2}', "another version"),
     ],

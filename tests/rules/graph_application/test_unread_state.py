@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 import pytest
 
 from armproxy import Response, Run
-from armproxy_rules.graph_application.states import StateError, parse_state
+from armproxy.stacks import StateError
 from tests.rules.graph_application.support import (
     AZ,
     URL,
     A,
     B,
     inline_web,
+    parse_state,
     resource,
     roles,
     state,
@@ -62,7 +63,9 @@ class TestWithNoStateThatCanBeRead:
         assert ((await app.update()).status, app.web) == (400, [A])
 
     async def test_the_refusal_names_what_the_provider_switched_off(self, scenario, settings):
-        app = scenario(roles(r=True), None, **settings)
+        """A standalone resource made the role, and could be disabling it for its own deletion."""
+        app = scenario(web(A), None, **settings)
+        await app.narrow(roles(r=True))
         await app.narrow(roles(r=False))
         assert "left disabled: appRoles r" in (await app.update()).error.message
 

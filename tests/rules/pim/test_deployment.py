@@ -6,7 +6,8 @@ import pytest
 from armproxy import Response
 from armproxy.ports import Client
 from armproxy.simulator.services.deployments import Deployments
-from armproxy_rules.pim import PimDeployment, conditions
+from armproxy_rules.pim import PimDeployment
+from armproxy_rules.templates import modules, skips
 from tests.rules.pim.kit import (
     ACTIVE,
     DAY,
@@ -328,7 +329,11 @@ async def test_a_partial_listing_skips_nothing(tenant):
 
 @pytest.mark.parametrize("limit", ["MAX_EXPRESSION", "MAX_TEMPLATE"])
 async def test_an_edit_that_would_break_a_limit_is_not_made(tenant, monkeypatch, limit):
-    monkeypatch.setattr(conditions, limit, {"MAX_EXPRESSION": 100, "MAX_TEMPLATE": 400}[limit])
+    monkeypatch.setattr(
+        skips if limit == "MAX_EXPRESSION" else modules,
+        limit,
+        {"MAX_EXPRESSION": 100, "MAX_TEMPLATE": 400}[limit],
+    )
     tenant.elsewhere()
     assert "break ARM's limit" in (await tenant.deploy(deployment(declared()))).error.message
 

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 from armproxy import dumps, loads
 from armproxy_rules.pim import origins
 from armproxy_rules.pim.access import Kind
-from armproxy_rules.pim.conditions import with_skips, without_skips
 from armproxy_rules.pim.references import Reading, may_read_pim, reading_in
-from armproxy_rules.pim.templates import UntouchableError
+from armproxy_rules.pim.templates import with_skips
+from armproxy_rules.templates.modules import UntouchableError
+from armproxy_rules.templates.skips import without_skips
 from tests.rules.pim.kit import ACTIVE, ELIGIBLE, declared, escaped, module, name, url
 
 NAMES = [name(number) for number in range(3)]

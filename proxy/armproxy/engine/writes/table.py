@@ -7,7 +7,8 @@ import asyncio
 import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -49,6 +50,8 @@ class Write:
     """Its exchange, until it ends."""
     last_read: Response | None
     """Its target as it was last read, before this write."""
+    reader: str
+    """The caller that made that read."""
     state: State = State.UNSENT
     ended: float = math.inf
     ended_at: float = math.inf
@@ -61,8 +64,13 @@ class Write:
     """Its target when its wait began."""
     is_hurried: bool = False
     """An overlapping write has arrived, so it waits for nothing more."""
-    interrupt: Callable[[], None] | None = None
-    """Ends the wait that it is in."""
+    timers: list[asyncio.Timeout] = field(default_factory=list)
+    """Each ends a wait that it is in."""
+
+    def hurry(self) -> None:
+        for timer in () if self.is_hurried else self.timers:
+            timer.reschedule(0)
+        self.is_hurried = True
 
     @property
     def creates(self) -> bool:
@@ -101,21 +109,39 @@ class Writes:
         if is_whole and response.status in (200, 404):
             is_kept = response.ok and len(response.body) <= MAX_BODY_BYTES
             kept = Response(response.status, body=response.content if is_kept else b"")
-            self._reads.set(target_of(request), kept, UNSETTLED)
+            self._reads.set(target_of(request), (kept, request.caller.key), UNSETTLED)
 
     # A write's life: UNSENT, then SENT and REFUSED in turns, perhaps RUNNING, and then an end.
 
     def arrive(self, request: Request, owner: Any) -> Write:
         footprint = Footprint(request)
-        last_read = self._reads.get(footprint.target)
-        write = Write(footprint, request.caller.key, self.tick(), owner, last_read)
+        last_read = self._reads.get(footprint.target, (None, ""))
+        write = Write(footprint, request.caller.key, self.tick(), owner, *last_read)
         self.open[write] = None
         return write
+
+    @asynccontextmanager
+    async def hold(self, write: Write | None) -> AsyncIterator[None]:
+        """For a wait before its first send, which ends with no error when the write is hurried."""
+        if write is None or write.refusal:
+            yield
+            return
+        self.held.setdefault(write, asyncio.Future())
+        try:
+            async with asyncio.timeout(0 if write.is_hurried else None) as timer:
+                write.timers.append(timer)
+                yield
+        except TimeoutError:
+            if not timer.expired():
+                raise
+        finally:
+            write.timers.remove(timer)
 
     def send(self, write: Write, request: Request) -> None:
         if request is not write.footprint.request:
             write.footprint = Footprint(request)
-        write.state, write.last_read = State.SENT, self._reads.get(write.footprint.target)
+        write.state = State.SENT
+        write.last_read, write.reader = self._reads.get(write.footprint.target, (None, ""))
         self._leave(write)
 
     def retry(self, write: Write) -> None:

@@ -32,7 +32,16 @@ from armproxy.protocol.effects.deletions import (
     other_addresses,
     purge_by,
 )
+from armproxy.protocol.effects.omissions import (
+    HiddenList,
+    could_wipe,
+    hidden_lists,
+    omitted_fields,
+    sends_children,
+    sends_list,
+)
 from armproxy.protocol.effects.removals import (
+    Omission,
     Removal,
     can_detach,
     can_drop_children,
@@ -51,7 +60,9 @@ from armproxy.protocol.effects.types import (
 )
 
 __all__ = [
+    "HiddenList",
     "Host",
+    "Omission",
     "Purge",
     "Removal",
     "WipedField",
@@ -62,11 +73,13 @@ __all__ = [
     "can_remove",
     "changed_fields",
     "child_field",
+    "could_wipe",
     "deleted_with",
     "deletes_by_action",
     "differences",
     "dropped_children",
     "has_etag",
+    "hidden_lists",
     "host_emptied_by",
     "host_of",
     "ids_in",
@@ -77,6 +90,7 @@ __all__ = [
     "list_edited_by",
     "may_own_others",
     "newest_version",
+    "omitted_fields",
     "only_reads",
     "other_addresses",
     "parents_of",
@@ -85,5 +99,7 @@ __all__ = [
     "replaced_fields",
     "replaces_collection",
     "replaces_nothing",
+    "sends_children",
+    "sends_list",
     "wiped_fields",
 ]

@@ -6,6 +6,7 @@ services keep it, so it is known to be wiped only where the catalog's review say
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from dataclasses import field as member
 from typing import Any
 
 from armproxy.protocol import catalog
@@ -18,6 +19,16 @@ from armproxy.protocol.messages import Request
 from armproxy.protocol.pointers import pointer, text_at, value_at
 
 _ABSENT: Any = object()
+
+
+@dataclass(frozen=True)
+class Omission:
+    """A field that a PUT wipes by leaving it out, and that sending `stored` at `at` would keep."""
+
+    at: str
+    path: Path
+    stored: Any = member(repr=False)
+    holds_secret: bool
 
 
 @dataclass(frozen=True)
@@ -35,6 +46,8 @@ class Removal:
     child: Path = ()
     """The type and name, below the write's target, of the child resource that it is or is in."""
     is_child: bool = False
+    omission: Omission | None = member(default=None, compare=False)
+    grants_access: bool = False
 
     def __str__(self) -> str:
         steps = [step for step in self.path if step.lower() != "properties"]
@@ -132,6 +145,7 @@ class _Walk:
     left_out: str | None = None
     is_sure: bool = True
     child: Path = ()
+    omission: Omission | None = None
 
     def removals(self, sent: Any, stored: Any, field: Field) -> Iterator[Removal]:
         if isinstance(stored, list):
@@ -151,7 +165,7 @@ class _Walk:
                 continue
             if asked is _ABSENT and self.merges:
                 continue
-            below = self._member(name, asked)
+            below = self._member(name, asked, held)
             if field.is_map and (asked is _ABSENT or asked is None):
                 yield replace(self, path=below.path)._removal()
             else:
@@ -162,11 +176,12 @@ class _Walk:
         for index, held in enumerate(stored):
             below = self._entry(held, index, pairs.get(index))
             if index not in pairs:
-                yield replace(below._removal(), is_child=below.child != self.child)
+                is_child, grants = below.child != self.child, self._grants_access(held)
+                yield replace(below._removal(), is_child=is_child, grants_access=grants)
             elif not _is_only_a_reference(asked := sent[pairs[index]]):
                 yield from below.removals(asked, held, field.entry)
 
-    def _member(self, name: str, asked: Any) -> "_Walk":
+    def _member(self, name: str, asked: Any, held: Any) -> "_Walk":
         in_resource, in_body = (at + pointer(name) for at in (self.in_resource, self.in_body))
         below = replace(
             self,
@@ -178,8 +193,11 @@ class _Walk:
         # A PATCH says what it means: null removes, and it is silent on the rest.
         if (asked is not _ABSENT and asked is not None) or self.request.method == "PATCH":
             return below
-        if below._wiped:
-            return replace(below, left_out=in_body, is_sure=True)
+        # The versions that keep an absent field still take null for empty.
+        if wiped := below._wiped_in(None if asked is None else self.request.api_version):
+            can_keep = self.request.get(wiped.needs) is not None and self._is_in_body
+            omission = Omission(in_body, below.path, held, wiped.holds_secret) if can_keep else None
+            return replace(below, left_out=in_body, is_sure=True, omission=omission)
         return below if self.left_out else replace(below, left_out=in_body, is_sure=False)
 
     def _entry(self, held: Any, index: int, place_in_body: int | None) -> "_Walk":
@@ -202,14 +220,32 @@ class _Walk:
 
     @property
     def _wiped(self) -> WipedField | None:
-        fields = wiped_fields(self.type, self.request.api_version)
+        return self._wiped_in(None)
+
+    def _wiped_in(self, api_version: str | None) -> WipedField | None:
+        fields = wiped_fields(self.type, api_version)
         return next((one for at, one in fields.items() if at.lower() == self.in_resource), None)
+
+    @property
+    def _is_in_body(self) -> bool:
+        """Whether a member can be put here. Objects that are missing on the way can be made."""
+        steps = self.in_body.split("/")
+        holders = (self.request.get("/".join(steps[: end + 1])) for end in range(len(steps)))
+        return all(isinstance(holder, Mapping | list | None) for holder in holders)
+
+    def _grants_access(self, entry: Any) -> bool:
+        if not (self._wiped and self._wiped.grants_access):
+            return False
+        denials = self._wiped.denies.items()
+        return not any(text_at(entry, at).lower() == value.lower() for at, value in denials)
 
     def _is_only_shown(self, name: str) -> bool:
         return self.in_resource == "/properties" and name.lower() in catalog.reviewed("only_shown")
 
     def _removal(self) -> Removal:
-        return Removal(self.path, self.left_out, self.is_sure, child=self.child)
+        return Removal(
+            self.path, self.left_out, self.is_sure, child=self.child, omission=self.omission
+        )
 
 
 def _is_only_a_reference(entry: Any) -> bool:

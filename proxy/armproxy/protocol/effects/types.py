@@ -11,14 +11,28 @@ class WipedField(NamedTuple):
     is_link: bool
     """It is an association with another resource."""
     grants_access: bool
+    denies: Mapping[str, str]
+    """An entry that has this value at this pointer grants nothing."""
+    holds_secret: bool
+    needs: str
+    """The pointer to an object without which the field means nothing."""
 
 
 @lru_cache(maxsize=256)
 def wiped_fields(resource_type: str, api_version: str | None) -> Mapping[str, WipedField]:
-    """By their pointers, the fields that a PUT is known to wipe by leaving them out."""
+    """By their pointers, the fields that a PUT is known to wipe by leaving them out.
+
+    With no version, also those that only old versions wipe.
+    """
     wiped = catalog.reviewed("wiped")
     return {
-        at: WipedField(entry.get("is_link", False), entry.get("grants_access", False))
+        at: WipedField(
+            entry.get("is_link", False),
+            entry.get("grants_access", False),
+            entry.get("denies", {}),
+            entry.get("holds_secret", False),
+            entry.get("needs", ""),
+        )
         for at, entry in (wiped["*"] | wiped.get(resource_type.lower(), {})).items()
         if "before" not in entry or (api_version or "") < entry["before"]
     }

@@ -1,10 +1,11 @@
 """App Service.
 
-- A site's PUT that carries `siteConfig.appSettings` replaces `config/appsettings`.
+- A site's PUT that carries `siteConfig.appSettings` replaces `config/appsettings`, which a
+  POST of `list` shows.
 - A plan is deleted with its last app, unless the query has `deleteEmptyServerFarm=false`.
 """
 
-from armproxy.api import Request, Response, text_at, value_at
+from armproxy.api import Request, Response, text_at, value_at, without
 from armproxy.simulator.azure import Handler, Simulated
 from armproxy.simulator.resources import Document
 
@@ -17,6 +18,10 @@ class WebSites(Simulated):
             return Response.of(200, {"value": self._apps_of(request.key.removesuffix("/sites"))})
         if request.type == _SITES and request.method == "DELETE":
             return self._delete(request, below)
+        if request.method == "POST" and request.type == f"{_SITES}/config":
+            stored = self.azure.resources.get(request.path.rpartition("/")[0]) or {}
+            settings = without(stored.get("properties", {}), "/provisioningState")
+            return Response.of(200, {**stored, "properties": settings})
         response = below(request)
         if request.method == "PUT" and request.type == _SITES and response.ok:
             listed = request.get("/properties/siteConfig/appSettings")

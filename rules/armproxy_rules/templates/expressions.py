@@ -40,6 +40,10 @@ def depth_of(text: str) -> int:
     return len(text) - len(text.lstrip("[")) if text.endswith("]") else 0
 
 
+def is_expression(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith("[") and value.endswith("]")
+
+
 def parse(text: str) -> Expression | None:
     """`text` comes with its brackets. None for what ARM would refuse."""
     inside = text.lstrip("[")[:-1].lower()
