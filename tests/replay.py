@@ -83,6 +83,11 @@ class Replay:
             yield "it succeeded in the recording, and is not sent"
         if call.request.is_write and sum(one.ok for one in self.replies) > 1:
             yield "it is accepted twice"
+        is_answered = any(one["decision"] == "answer" for one in decisions)
+        if reply.ok and is_answered and not call.reply.ok:
+            self.tally["errors answered with success"] += 1
+            if effects.differences(call.request, self.shown.get(call.request.key, _ABSENT).json):
+                yield "its error is answered with a success that the recording does not show"
         is_lasting = not (call.reply.ok or call.recorded.get("transient"))
         if is_lasting and waited > 0 and not _asks_for_another_try(call.reply):
             yield f"its lasting {call.reply.status} is held for {waited:.0f} s"

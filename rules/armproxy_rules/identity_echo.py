@@ -24,7 +24,8 @@ class IdentityEcho(Rule):
 
     A client that reads, edits and writes a resource sends back the principalId and clientId that
     Azure put under identity.userAssignedIdentities. The rule empties each of those objects. The
-    identities themselves stay, and so does a null, which removes one.
+    identities themselves stay, and so does a null, which removes one. It also drops an empty map
+    beside a type of identity that can have none.
     """
 
     id = "identity-echo"
@@ -39,6 +40,9 @@ class IdentityEcho(Rule):
     async def on_request(self, request: Request, context: Context) -> Decisions:
         if is_one_of(request.type, self.settings.skip_types):
             return None
+        kinds = request.text("/identity/type").lower()
+        if request.get(_IDENTITIES) == {} and kinds and "userassigned" not in kinds:
+            return Rewrite(request.without(_IDENTITIES), "Azure refuses an empty identity map.")
         emptied = request
         for path in self._paths:
             identities = request.get(path)

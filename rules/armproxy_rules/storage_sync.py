@@ -17,7 +17,8 @@ from armproxy import (
     pointer,
     value_at,
 )
-from armproxy_rules.tables import AFTER_EDITS, read_if_there
+from armproxy_rules.in_place import read_target
+from armproxy_rules.tables import AFTER_EDITS
 
 _CHILDREN = {"Microsoft.StorageSync/storageSyncServices/*"}
 _SERVER_ENDPOINTS = "syncgroups/serverendpoints"
@@ -80,18 +81,15 @@ class StorageSync(Rule):
             return None
         if context.is_racing():
             return None
-        unsettled = context.is_unsettled(resource)
-        current = await read_if_there(request.target, context)
-        if not (current and current.json):
+        current, is_settled = await read_target(request, context)
+        if current is None:
             return None
         if _member(request, "/tags") != _member(current, "/tags"):
             return None
 
         kind = "/".join(resource.types[1:]).lower()
-        settled = not (unsettled or context.is_unsettled(resource) or request.is_conditional)
-        # A sync group has no provisioningState, and to ARM a missing one means success.
-        succeeded = current.text("/properties/provisioningState").lower() in ("succeeded", "")
-        changes = _changes(request, current, kind) if settled and succeeded else None
+        is_comparable = is_settled and not request.is_conditional
+        changes = _changes(request, current, kind) if is_comparable else None
         if changes == {}:
             return Answer(current, "The resource already is as the PUT asks, so it was not sent.")
         if changes and kind == _SERVER_ENDPOINTS and changes.keys() <= _PATCHABLE:

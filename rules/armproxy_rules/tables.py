@@ -20,6 +20,7 @@ from armproxy import (
 )
 
 MAX_SECONDS = 1800
+_MAX_NAMED = 10
 AFTER_EDITS = 900
 """The priority of a rule that compares a request with Azure, and so needs its final form."""
 GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -119,6 +120,13 @@ async def read_if_there(url: str, context: Context) -> Response | None:
     except LookupFailedError:
         return None
     return response if response.status == 200 else None
+
+
+def names(things: Iterable[object]) -> str:
+    """For a message: each once, and only the first few."""
+    listed = list(dict.fromkeys(map(str, things)))
+    more = f", and {len(listed) - _MAX_NAMED} more" if len(listed) > _MAX_NAMED else ""
+    return ", ".join(listed[:_MAX_NAMED]) + more
 
 
 def check_pointers(name: str, pointers: Iterable[str]) -> None:

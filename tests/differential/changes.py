@@ -17,6 +17,9 @@ APPLICATION_ID = "0a0a0a0a-0000-4000-8000-00000000000a"
 APPLICATION = f"{GRAPH}/v1.0/applications/{APPLICATION_ID}"
 SECURITY_GROUP = f"{GROUP}/providers/Microsoft.Network/networkSecurityGroups/g"
 SERVER = f"{GROUP}/providers/Microsoft.DBforPostgreSQL/flexibleServers/db"
+AUTOMATION = f"{GROUP}/providers/Microsoft.Automation/automationAccounts/a"
+NETAPP = f"{GROUP}/providers/Microsoft.NetApp/netAppAccounts/n"
+POOL = f"{NETAPP}/capacityPools/p"
 OLD = ("old0", "old1", "old2")
 
 
@@ -49,7 +52,7 @@ def populate(azure):
         azure.resources.put(f"{SITES}/{name}/config/appsettings", {})
     for path in (SERVER, f"{SERVER}/configurations/a", f"{SERVER}/configurations/b", IDENTITY):
         azure.resources.put(path, {})
-    for path in (sync.SERVICE, sync.SYNC_GROUP):
+    for path in (sync.SERVICE, sync.SYNC_GROUP, AUTOMATION, NETAPP, POOL):
         azure.resources.put(path, {})
     azure.resources.put(sync.ENDPOINT, {"properties": sync.SETTINGS})
     azure.service(GraphApplications).create(
@@ -106,6 +109,16 @@ def kept_changes(pick, token):
     body = with_value({"location": "here"}, mark, "set")
     again = Change("network again", "PUT", NETWORK, _stored(NETWORK, mark), lambda: body)
     return [*network_changes(pick, token), *[again] * 4]
+
+
+def repeated_changes(pick, token):
+    """Azure refuses a second job schedule of one name, and an account just after its pool."""
+    schedule, asked = f"{AUTOMATION}/jobSchedules/{pick('ab')}", {"runbook": {"name": "r"}}
+    return [
+        *[_creation(f"schedule {schedule[-1]}", schedule, {"properties": asked})] * 2,
+        *map(_deletion, (schedule, POOL, NETAPP, NETAPP)),
+        _creation("pool", POOL, {"properties": {}}, NETAPP),
+    ]
 
 
 def site_changes(pick, token):
@@ -256,4 +269,5 @@ MORE_FAMILIES = (
     rewritten_changes,
     lagging_changes,
     kept_changes,
+    repeated_changes,
 )

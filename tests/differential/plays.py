@@ -9,6 +9,7 @@ from functools import cache
 from armproxy import Response, is_throttling
 from armproxy.simulator import Azure, token_for
 from armproxy.simulator.services.busy_parents import BusyParents
+from armproxy.simulator.services.nested_resources import NestedResources
 from armproxy.simulator.services.replication import Replication
 from armproxy.simulator.services.role_assignments import RoleAssignments
 from armproxy.testing import Client, Harness, LostError, default_rules
@@ -74,6 +75,7 @@ class Play:
         populate(self.azure)
         replication = self.azure.service(Replication)
         replication.lag = replication.principal_lag = schedule.lag
+        self.azure.service(NestedResources).lag = schedule.lag
         self.azure.service(RoleAssignments).checks_principals = True
         if not schedule.says_when_to_poll:
             self.azure.operations.first_wait = self.azure.operations.poll_wait = None

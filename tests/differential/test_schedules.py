@@ -10,7 +10,10 @@ def test_harsh_schedules_bring_every_repair_and_keep_the_promise():
     played = dict(plays(harsh, range(400)))
     assert [(seed, fault) for seed, play in played.items() for fault in faults_in(play)] == []
     decided = {one["rule"] for play in played.values() for one in play.harness.decisions}
-    assert {one.id for one in default_rules()} - decided == {"pim-advice"}  # It only tells.
+    assert {one.id for one in default_rules()} - decided == {
+        "pim-advice",
+        "id-casing",
+    }  # These only tell.
 
 
 def test_plain_schedules_keep_the_promise_and_succeed_a_quarter_more_often():

@@ -17,6 +17,7 @@ from armproxy.api.decisions import (
     Finding,
     Note,
     Queue,
+    Redeploy,
     Refuse,
     Retry,
     Rewrite,
@@ -28,6 +29,7 @@ from armproxy.api.rule import Guard, Rule
 from armproxy.api.tools import run_tool
 from armproxy.protocol import effects
 from armproxy.protocol.callers import Caller
+from armproxy.protocol.clients import keeps_state
 from armproxy.protocol.clouds import Service
 from armproxy.protocol.documents import UnreadableError, dumps, loads, thaw
 from armproxy.protocol.errors import AzureError
@@ -58,6 +60,7 @@ __all__ = [
     "Operation",
     "Outcome",
     "Queue",
+    "Redeploy",
     "Refuse",
     "Request",
     "ResourceId",
@@ -77,6 +80,7 @@ __all__ = [
     "dumps",
     "effects",
     "is_throttling",
+    "keeps_state",
     "loads",
     "pointer",
     "run_tool",

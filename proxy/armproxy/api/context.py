@@ -30,6 +30,10 @@ class Operation:
     outcome: Outcome | None = None
     """None while it runs."""
     error: AzureError | None = None
+    original: Request | None = None
+    """That write as its client sent it."""
+    is_second_attempt: bool = False
+    """Whether a Redeploy began it."""
 
 
 @dataclass

@@ -51,6 +51,19 @@ class Retry:
 
 
 @dataclass(frozen=True)
+class Redeploy:
+    """For the poll that shows a deployment's failure: send this one in its place, once at most.
+
+    The client's polls then follow the second attempt. The log calls it a retry.
+    """
+
+    request: Request
+    reason: str
+    _: KW_ONLY
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Queue:
     """Hold `key` for this write until its operation ends, after waiting for earlier holders.
 
@@ -109,7 +122,7 @@ class Note:
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
-Decision: TypeAlias = Rewrite | Answer | Retry | Queue | Watch | Refuse | Note
+Decision: TypeAlias = Rewrite | Answer | Retry | Redeploy | Queue | Watch | Refuse | Note
 """Any one thing that a rule can ask for."""
 Decisions: TypeAlias = Decision | Sequence[Decision] | None
 """What a hook returns: nothing, one decision, or several."""

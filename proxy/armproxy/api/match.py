@@ -1,6 +1,7 @@
 """Which calls a rule wants to see."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
@@ -42,6 +43,8 @@ class Match:
     """One of these words stands in the request's body. The test needs no parsing."""
     headers: Collection[str] = ()
     """The request has one of these headers."""
+    when: Callable[[Request], bool] | None = None
+    """A quick test of your own, for what changes during a run. One that raises counts as true."""
     exclude: "Match | Sequence[Match]" = ()
     """No request that one of these matches. They can have no condition on the response."""
     statuses: Collection[int] = ()
@@ -107,6 +110,10 @@ class Match:
                 return False
         if self.headers and not any(map(request.headers.__contains__, self.headers)):
             return False
+        if self.when:
+            with suppress(Exception):
+                if not self.when(request):
+                    return False
         if self.exclude and self._excludes(request):
             return False
         if self.body_contains:

@@ -12,6 +12,7 @@ from armproxy.api import (
     AzureError,
     Decision,
     Queue,
+    Redeploy,
     Request,
     Response,
     Retry,
@@ -102,6 +103,8 @@ def add_effect(
         record.sent_path = plain(sent.path) if sent.path != request.path else None
         record.changed_query = _changed_names([*request.query.items()], [*sent.query.items()])
         record.changed_headers = _changed_names(_headers_of(request), _headers_of(sent))
+    elif isinstance(decision, Redeploy):
+        record.changes = _changes(request, decision.request, ())
     elif isinstance(decision, Answer):
         record.status = decision.response.status
         record.azure_status = response.status if response else None

@@ -23,7 +23,16 @@ _RULE_ID = re.compile(r"[a-z0-9]+(?:[-_.][a-z0-9]+)*")
 # The engine records under the first, and the others are commands of `armproxy rules`.
 _RESERVED_IDS = ("engine", "schema", "show", "try")
 # The first release left these free, so a user's rule of such a name takes the built-in's place.
-_LATER_IDS = ("child-loss", "protect", "quick-polls", "read-only", "throttling")
+_LATER_IDS = (
+    "already-exists",
+    "child-loss",
+    "delete-lag",
+    "id-casing",
+    "protect",
+    "quick-polls",
+    "read-only",
+    "throttling",
+)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from armproxy.api import (
     effects,
     run_tool,
 )
-from armproxy.engine.exchange import Exchange
+from armproxy.engine.exchange import Exchange, operation_of
 from armproxy.engine.lookups import PASSING, EssentialLookup, look_up, send_if_room
 from armproxy.engine.rate_limits import RateLimits
 from armproxy.engine.time_limit import TimeLimit
@@ -112,7 +112,7 @@ class RuleContext(RuleRunContext):
     @property
     def operation(self) -> Operation | None:
         tracked = self._exchange.operation
-        return Operation(tracked.request, tracked.outcome, tracked.error) if tracked else None
+        return operation_of(tracked) if tracked else None
 
     @property
     def attempt(self) -> int:

@@ -13,6 +13,7 @@ from armproxy.api import (
     Match,
     Note,
     Queue,
+    Redeploy,
     Refuse,
     Request,
     Response,
@@ -27,7 +28,7 @@ from armproxy.errors import SettingsError
 _ALLOWED: dict[str, tuple[type, ...]] = {
     "on_arrival": (Queue, Note),
     "on_request": (Rewrite, Answer, Refuse, Note),
-    "on_response": (Answer, Retry, Watch, Refuse, Note),
+    "on_response": (Answer, Retry, Redeploy, Watch, Refuse, Note),
     "on_operation_end": (Note,),
 }
 _ALLOWED_IN_GUARDS = _ALLOWED | {"on_arrival": (Refuse, Note), "on_request": (Refuse, Note)}

@@ -17,6 +17,7 @@ from armproxy.engine.pacing import Pacer
 from armproxy.engine.pipeline import Pipeline
 from armproxy.engine.rate_limits import RateLimits
 from armproxy.engine.recorder import Recorder
+from armproxy.engine.redeploying import Redeploying
 from armproxy.engine.tracking import Tracking
 from armproxy.engine.usage import Usage
 from armproxy.engine.waits import Waits
@@ -58,7 +59,10 @@ class Engine:
         self.release_polls = self._tracking.watching.release
         self.tracker, self.follower = self._tracking.tracker, self._tracking.follower
         waits = Waits(shared, self.follower)
-        self._pipeline = Pipeline(shared, index, hooks, recorder, waits, self._tracking, pacer)
+        self._redeploying = again = Redeploying(shared, recorder, self.handle)
+        self._pipeline = Pipeline(
+            shared, index, hooks, recorder, waits, self._tracking, pacer, again
+        )
         self.use_rules(rules, observing=observing, require_audit=require_audit)
 
     def use_rules(self, rules: Sequence[Rule], *, observing: bool, require_audit: bool) -> None:
@@ -100,13 +104,17 @@ class Engine:
         await self._tracking.close()
         await self.usage.close()
 
-    async def handle(self, request: Request, client: Client) -> Response | None:
+    async def handle(
+        self, request: Request, client: Client, first_attempt: Request | None = None
+    ) -> Response | None:
         """The client's response, or None when its connection must be closed without one."""
         self.calls += 1
+        request = self._redeploying.follow(request)
         clock, name = self._clock, f"{self._audit.run_id}-{self.calls}"
         exchange = Exchange(
             name, request, client, clock.monotonic(), clock.now(), self.writes.tick()
         )
+        exchange.first_attempt = first_attempt
         write = exchange.write = self.writes.arrive(request, exchange) if request.is_write else None
         response: Response | None = None
         fault: SendError | None = None

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from armproxy.api import Request, Response, Rule
+from armproxy.api import Operation, Request, Response, Rule
 from armproxy.engine.writes import Write
 from armproxy.operations.tracker import Tracked
 from armproxy.operations.watch import WatchState
@@ -34,6 +34,8 @@ class Exchange:
     tick: int
     """Its place among the events that `Writes` orders."""
     write: Write | None = None
+    first_attempt: Request | None = None
+    """The failed deployment that this one is sent in place of."""
     attempt: int = 1
     sent: Request | None = None
     """The request as it last went to Azure."""
@@ -113,3 +115,15 @@ class Exchange:
             alarm.cancel()
         if self.client.left.done():
             raise ClientLeft
+
+
+def operation_of(tracked: Tracked[Exchange]) -> Operation:
+    """As rules see it."""
+    write = tracked.owner
+    return Operation(
+        tracked.request,
+        tracked.outcome,
+        tracked.error,
+        write.original,
+        write.first_attempt is not None,
+    )

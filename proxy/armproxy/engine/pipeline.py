@@ -9,6 +9,7 @@ from armproxy.api import (
     Decision,
     Note,
     Queue,
+    Redeploy,
     Refuse,
     Request,
     Response,
@@ -25,6 +26,7 @@ from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Candidate, Index, Plan
 from armproxy.engine.pacing import Pacer
 from armproxy.engine.recorder import Recorder
+from armproxy.engine.redeploying import Redeploying
 from armproxy.engine.tracking import Tracking
 from armproxy.engine.waits import Waits
 from armproxy.engine.writes import Write
@@ -58,6 +60,7 @@ class Pipeline:
     waits: Waits
     tracking: Tracking
     pacer: Pacer
+    redeploying: Redeploying
     require_audit: bool = False
 
     def __post_init__(self) -> None:
@@ -230,8 +233,9 @@ class Pipeline:
         is_followed = request.is_write or self.tracking.follows(request)
 
         def hold(status: int) -> bool:
-            is_wanted = is_followed or plan.precedes_queued_write or plan.on_status(status)
-            return bool(is_wanted) or failed_reads.is_failure(status)
+            if is_followed or plan.precedes_queued_write or failed_reads.is_failure(status):
+                return True
+            return any(one.wants_request(exchange.original) for one in plan.on_status(status))
 
         exchange.sent, exchange.reply = request, None
         watched = is_followed and not request.is_write and self.tracking.watched_by(request)
@@ -300,6 +304,11 @@ class Pipeline:
                     retries.append((rule.id, decision))
                 elif isinstance(decision, Watch):
                     watch = watch or (rule.id, decision)
+                elif isinstance(decision, Redeploy):
+                    verdict = verdict or await self.redeploying.redeploy(
+                        rule.id, decision, exchange
+                    )
+                    notes = [] if verdict else notes
                 elif verdict is None:
                     verdict = await self._answer(rule.id, decision, exchange, request, response)
             if verdict:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from msgspec import UNSET, UnsetType
 
-from armproxy.api import AzureError, Decision, Note, Request, Response
+from armproxy.api import AzureError, Decision, Note, Redeploy, Request, Response
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
 from armproxy.engine import replies
@@ -44,7 +44,7 @@ class Recorder:
             **self._about(exchange),
             rule=rule_id,
             applied=not self._observes(rule_id),
-            decision=type(decision).__name__.lower(),
+            decision="retry" if isinstance(decision, Redeploy) else type(decision).__name__.lower(),
             reason=fields.plain(decision.reason),
         )
         fields.add_effect(record, decision, request or exchange.original, response)
@@ -83,7 +83,8 @@ class Recorder:
             object_id=request.caller.object_id,
             error=error or UNSET,
             attempts=exchange.attempt if exchange.attempt > 1 else UNSET,
-            fingerprint=self._fingerprint(request),
+            # Reports know the two attempts for one call by this.
+            fingerprint=self._fingerprint(exchange.first_attempt or request),
         )
         if exchange.throttle_wait or exchange.queued or exchange.paused:
             waits = map(_if_waited, (exchange.throttle_wait, exchange.queued, exchange.paused))

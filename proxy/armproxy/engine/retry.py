@@ -2,7 +2,7 @@
 
 import random
 
-from armproxy.api import Request, Response, Retry
+from armproxy.api import Request, Response, Retry, effects
 from armproxy.engine.exchange import Exchange
 
 _FIRST_BACKOFF = 1.0
@@ -14,7 +14,8 @@ def why_not(
     retry: Retry, exchange: Exchange, sent: Request, response: Response, now: float
 ) -> str | None:
     """What forbids the retry, apart from other writes."""
-    if sent.is_write and not (response.status >= 400 and response.error and response.error.codes):
+    is_refusal = response.status >= 400 and response.error and response.error.codes
+    if not (is_refusal or effects.only_reads(sent)):
         return "Azure did not refuse it with an error code"
     if exchange.original.stream:
         return "its body was too large to keep"

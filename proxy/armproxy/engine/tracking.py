@@ -2,10 +2,10 @@
 
 import asyncio
 
-from armproxy.api import Memory, Operation, Outcome, Request, Response, Rule
+from armproxy.api import Memory, Outcome, Request, Response, Rule
 from armproxy.audit import fields
 from armproxy.engine.context import Facilities
-from armproxy.engine.exchange import Exchange
+from armproxy.engine.exchange import Exchange, operation_of
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
 from armproxy.engine.recorder import Recorder
@@ -121,7 +121,7 @@ class Tracking:
 
     async def _tell(self, rules: list[Rule], operation: Tracked[Exchange]) -> None:
         exchange = operation.owner
-        ended = Operation(operation.request, operation.outcome, operation.error)
+        ended = operation_of(operation)
         try:
             if operation.error:
                 error = await self._recorder.error(operation.error, exchange)

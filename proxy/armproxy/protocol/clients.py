@@ -10,8 +10,16 @@ _WAITS_LONG = re.compile(
     r"terraform-provider-az|pulumi-azure|azurecli|azsdk-python|azsdk-net-|azurepowershell",
     re.IGNORECASE,
 )
+_KEEPS_STATE = re.compile(
+    r"terraform|opentofu|hashicorp|pulumi|aso-controller|crossplane|upjet", re.IGNORECASE
+)
 
 
 def waits_long(request: Request) -> bool:
     """Whether its sender is known to wait 100 s or more for a reply. A script may wait only 10."""
     return bool(_WAITS_LONG.search(request.headers.get("User-Agent")))
+
+
+def keeps_state(request: Request) -> bool:
+    """Whether its sender records what it makes, and will later destroy that."""
+    return bool(_KEEPS_STATE.search(request.headers.get("User-Agent")))

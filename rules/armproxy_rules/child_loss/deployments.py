@@ -34,9 +34,9 @@ from armproxy_rules.child_loss.verdicts import (
     access_refusal,
     how_to_remove,
     judge,
-    names,
     removal_note,
 )
+from armproxy_rules.tables import names
 from armproxy_rules.templates import insertions
 from armproxy_rules.templates.modules import (
     DEPLOYMENTS,
@@ -95,16 +95,13 @@ class Deployment:
         return await asyncio.to_thread(step) if len(self._put.content) > _LARGE else step()
 
     def _survey(self) -> list[_Target]:
-        assert self._put.resource
         self._template = thaw(template_in(self._put))
         if not isinstance(self._template, Mapping):
             is_linked = self._put.get("/properties/templateLink") is not None
             self._hidden += ["a linked template"] * is_linked
             return []
-        has_link = self._put.get("/properties/parametersLink") is not None
-        parameters = "hidden" if has_link else self._put.get("/properties/parameters")
         targets = []
-        for placed in placed_in(self._template, parameters, self._put.resource):
+        for placed in placed_in(self._template, self._put):
             if placed.type.lower() == DEPLOYMENTS:
                 self._hidden.append("a module that is linked or computed")
                 continue

@@ -50,6 +50,6 @@ async def previous_of(put: Request, stored: Response | None, context: Context) -
         raise LookupFailedError(f"Azure answered exportTemplate with {export.status}.", export)
     if export.status != 200 or export.get("/template") is None:
         return Previous()
-    parameters = stored.get("/properties/parameters")
-    placed = await asyncio.to_thread(placed_in, export.get("/template"), parameters, put.resource)
+    as_deployed = put.with_json(stored.json)
+    placed = await asyncio.to_thread(placed_in, export.get("/template"), as_deployed)
     return Previous(placed, stored.text("/properties/provisioningState").lower() == "succeeded")

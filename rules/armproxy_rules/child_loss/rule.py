@@ -38,11 +38,10 @@ from armproxy_rules.child_loss.verdicts import (
     access_refusal,
     how_to_remove,
     judge,
-    names,
     removal_note,
 )
 from armproxy_rules.guards.lookups import OvertakenError, for_now, steady_read, unless_overtaken
-from armproxy_rules.tables import AFTER_EDITS
+from armproxy_rules.tables import AFTER_EDITS, names
 from armproxy_rules.templates.exports import EXPORTS, is_export, without_edits
 from armproxy_rules.templates.modules import DEPLOYMENTS, STACKS
 

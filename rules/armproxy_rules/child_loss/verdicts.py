@@ -1,14 +1,14 @@
 """Sorts what one PUT would remove into what is kept, what goes, and what stops it. No I/O."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from armproxy import Note, Refuse, effects
 from armproxy_rules.child_loss.senders import Intent
+from armproxy_rules.tables import names
 
 CODE = "ArmproxyChildLoss"
-_MAX_NAMED = 10
 
 Removals = Sequence[effects.Removal]
 
@@ -38,12 +38,6 @@ def judge(removals: Removals, intent_for: Callable[[effects.Removal], Intent]) -
             verdict.kept.append(removal)
             verdict.doubted += [removal] * (intent is Intent.UNKNOWN)
     return verdict
-
-
-def names(things: Iterable[object]) -> str:
-    listed = list(dict.fromkeys(map(str, things)))
-    more = f", and {len(listed) - _MAX_NAMED} more" if len(listed) > _MAX_NAMED else ""
-    return ", ".join(listed[:_MAX_NAMED]) + more
 
 
 def how_to_remove(removals: Removals) -> str:

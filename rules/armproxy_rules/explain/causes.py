@@ -2,20 +2,18 @@
 
 import asyncio
 import re
-import uuid
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from armproxy import AzureError, Context, LookupFailedError, Request, ResourceId, text_at
-from armproxy_rules.tables import guid_at, objects_in, parsed_id
+from armproxy_rules.role_assignments import ASSIGNMENTS, find_twin, twin_named_in
+from armproxy_rules.tables import objects_in, parsed_id
 
-_ASSIGNMENTS = "Microsoft.Authorization/roleAssignments"
-_EXISTING = re.compile(r"existing role assignment is ((?:[0-9a-f]-?){31}[0-9a-f])\b", re.I)
 _NAMESPACE = re.compile(r"namespace '(\w{1,60}(?:\.\w{1,60}){1,4})'")
 _LOCKED = re.compile(r"are locked: '(/[^',]{1,1000})")
 _MAY_NOT_ASSIGN = re.compile(
     r"(does not have (?:authorization|permission)|ABAC condition[a-z ]{0,30}) to perform action"
-    rf"(?:\(s\))? '{re.escape(_ASSIGNMENTS)}/write'",
+    rf"(?:\(s\))? '{re.escape(ASSIGNMENTS)}/write'",
     re.I,
 )
 _NOT_OFFERED = re.compile(
@@ -37,15 +35,14 @@ async def _listing(url: str, context: Context) -> list[Mapping[str, Any]]:
 
 
 async def _existing_assignment(request: Request, error: AzureError, context: Context) -> str | None:
-    direct = request.type == _ASSIGNMENTS.lower()
+    direct = request.type == ASSIGNMENTS.lower()
     asked = request.resource if direct else parsed_id(error.target)
-    scope = asked.scope if asked and asked.type.lower() == _ASSIGNMENTS.lower() else None
-    named = _EXISTING.search(error.message)
-    name = str(uuid.UUID(named[1])) if named else ""
+    scope = asked.scope if asked and asked.type.lower() == ASSIGNMENTS.lower() else None
+    name = twin_named_in(error.message)
     if not (direct or name):
         return None  # PIM gives the same code for its schedules.
     if scope and not name:
-        name = await _find_assignment(request, scope, context)
+        name = await find_twin(request.json, scope, context)
     if not name:
         return (
             "This principal already has this role here, under another name. Find that assignment "
@@ -57,28 +54,7 @@ async def _existing_assignment(request: Request, error: AzureError, context: Con
     )
     if scope is None:
         return advice
-    return f"{advice} Its import ID is {ResourceId.build(scope, _ASSIGNMENTS, name)}"
-
-
-async def _find_assignment(request: Request, scope: ResourceId, context: Context) -> str:
-    def role_of(body: Mapping[str, Any]) -> str:
-        return text_at(body, "/properties/roleDefinitionId").rpartition("/")[2].lower()
-
-    principal = guid_at(request.json, "/properties/principalId")
-    if not principal:
-        return ""
-    url = (
-        f"{scope.path.rstrip('/')}/providers/{_ASSIGNMENTS}?api-version=2022-04-01"
-        f"&$filter=principalId%20eq%20'{principal}'"
-    )
-    for found in await _listing(url, context):
-        # The filter also gives assignments above and below the scope.
-        there = parsed_id(text_at(found, "/properties/scope"))
-        same_place = there is not None and there.key == scope.key
-        same_principal = guid_at(found, "/properties/principalId") == principal
-        if same_place and same_principal and role_of(found) == role_of(request.json):
-            return guid_at(found, "/name")
-    return ""
+    return f"{advice} Its import ID is {ResourceId.build(scope, ASSIGNMENTS, name)}"
 
 
 async def _unregistered(request: Request, error: AzureError, context: Context) -> str | None:

@@ -15,12 +15,23 @@ from armproxy import (
     Response,
     Rule,
     Run,
+    Service,
 )
-from armproxy_rules.explain import causes, deployments, modules, policies, scopes
+from armproxy_rules.explain import (
+    causes,
+    deployments,
+    graph_permissions,
+    modules,
+    pim_policies,
+    policies,
+    scopes,
+    soft_deletion,
+)
 from armproxy_rules.tables import Symptom
 
 # azurerm finds its schedule by comparing scopes as text, so a slash that Azure ignores breaks it.
 _SCHEDULES = "Microsoft.Authorization/role*Schedule*"
+_DENIED = "authorization_requestdenied"
 _MAX_EXPLAINED = 5
 _MAX_FINDINGS = 20
 
@@ -52,7 +63,8 @@ class Explain(Rule):
     The rule adds the cause and the fix to Azure's error: the innermost error of a deployment and
     the modules that lead to it, the import ID of a role assignment that exists under another name,
     the provider to register, the lock in the way, the field that a policy denied, the role that may
-    assign roles, whether an API version or a region is at fault, and the corrected form of a
+    assign roles, the permission that Graph wants, what a PIM policy asks for, the commands for a
+    soft-deleted name, whether an API version or a region is at fault, and the corrected form of a
     malformed scope. It changes nothing else.
     """
 
@@ -65,6 +77,9 @@ class Explain(Rule):
         self._malformed: dict[str, None] = {}
         self.match = [
             Match(failed=True, polls=True, request_body=False),
+            Match(
+                service=Service.GRAPH, error_codes={_DENIED, pim_policies.CODE}, request_body=False
+            ),
             Match(types={_SCHEDULES}, statuses={200, 201}, request_body=False),
             *(
                 row.matching(error_codes=row.codes, polls=True, request_body=False)
@@ -87,6 +102,8 @@ class Explain(Rule):
         errors = [*inner, *error.walk()]
         if any(one.code.lower() == policies.CODE for one in errors):
             notes += policies.notes_on(response)
+        held = (soft_deletion.note_on(call, one) for one in inner or error.walk())
+        notes += list({note.quote: note for note in held if note}.values())[:_MAX_EXPLAINED]
         said = await _explanations(call, errors, context)
         said += [row.advice for row in self._advice if row.covers(call) and row.shows_in(response)]
         return [*notes, *map(Note, dict.fromkeys(said))]
@@ -120,6 +137,10 @@ async def _explanations(call: Request, errors: list[AzureError], context: Contex
         if text := await causes.BY_CODE[error.code.lower()](call, error, context):
             said.append(text)
     said += filter(None, map(causes.missing_role, errors))
+    said += filter(None, map(pim_policies.advice_on, errors))
+    # Graph gives the same code for an application that it cannot find.
+    if any(e.code.lower() == _DENIED and "backing application" not in e.message for e in errors):
+        said += filter(None, [graph_permissions.advice_on(call)] if call.graph else ())
     if call.resource and any(scopes.FILE_PATH.search(error.message) for error in errors):
         said.append(f"Git Bash turned a resource ID into a file path. {scopes.GIT_BASH_FIX}")
     return said

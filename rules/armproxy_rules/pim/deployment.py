@@ -37,7 +37,7 @@ from armproxy_rules.pim.templates import (
     with_skips,
 )
 from armproxy_rules.pim.times import NEVER, ending, stamp
-from armproxy_rules.pim.what_if import Planned, ask_what_if, planned_requests, without_repeats
+from armproxy_rules.pim.what_if import Planned, planned_requests, without_repeats
 from armproxy_rules.templates import skips
 from armproxy_rules.templates.exports import EXPORTS, is_export, without_edits
 from armproxy_rules.templates.modules import (
@@ -47,6 +47,7 @@ from armproxy_rules.templates.modules import (
     template_in,
     with_template,
 )
+from armproxy_rules.templates.what_if import ask_what_if
 
 _MAX_NOTES = 10
 _PROGRESS_SECONDS = 15

@@ -1,7 +1,6 @@
 """Whether a deployment can read one of its PIM requests, which a skip could make it miss."""
 
 import re
-from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from typing import Any
 
@@ -17,6 +16,7 @@ from armproxy_rules.templates.modules import (
     Module,
     UntouchableError,
     modules_in,
+    strings_of,
     type_of,
 )
 
@@ -48,7 +48,7 @@ def reading_in(template: Any, properties: Any = None) -> Reading:
         _check_computed_parts(module, origins)
         if any(type_of(r) in KINDS and value_at(r, "/existing") for _, r in module.resources):
             found = max(found, Reading.STORED)
-        for text in filter(_MAY_READ.search, _strings(module.template, nested)):
+        for text in filter(_MAY_READ.search, strings_of(module.template, nested)):
             if (evaluator := module.evaluator_of(text)) is None:
                 continue
             if (expression := origins.parse(text)) is None:
@@ -113,16 +113,3 @@ def _check_computed_parts(module: Module, origins: Origins) -> None:
                 "a module's template is not written inline or in a variable, "
                 "and can hold or read a PIM request"
             )
-
-
-def _strings(template: Any, nested: set[int]) -> Iterator[str]:
-    """Those of one template, without those of the templates with these `id()`s."""
-    pending = [template]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, list):
-            pending += value
-        elif isinstance(value, Mapping) and (value is template or id(value) not in nested):
-            pending += (*value, *value.values())

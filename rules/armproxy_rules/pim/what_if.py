@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from armproxy import Context, Request, ResourceId, Response, text_at, value_at, with_value
+from armproxy import ResourceId, Response, text_at, value_at
 from armproxy_rules.pim.access import KINDS, Access, Kind, mentions_pim, scope_at, scope_of
 from armproxy_rules.pim.documents import REMOVE, Intent, Removal, read_intent, request_type
 from armproxy_rules.pim.repeats import Authorship, unused_name
@@ -13,9 +13,8 @@ from armproxy_rules.pim.templates import Declaration
 from armproxy_rules.tables import guid
 from armproxy_rules.templates.expressions import is_expression, parse, type_in
 from armproxy_rules.templates.modules import DEPLOYMENTS, UntouchableError, list_at
+from armproxy_rules.templates.what_if import skips_a_module
 
-# Older versions do not say when they leave a module out.
-_API_VERSION = "2025-04-01"
 _EVALUATED = ("create", "deploy", "modify", "nochange")
 _MODULE = re.compile(rf"{re.escape(DEPLOYMENTS)}\b")
 
@@ -47,26 +46,13 @@ class Planned:
         return None
 
 
-async def ask_what_if(request: Request, context: Context, seconds: float) -> Response:
-    """Under the same name and with the same parameters, since requests are named from them."""
-    assert request.resource
-    body = {k: v for k, v in request.json.items() if k.lower() in ("location", "properties")}
-    body = with_value(body, "/properties/whatIfSettings", {"resultFormat": "FullResourcePayloads"})
-    version = max(_API_VERSION, request.api_version or "")
-    url = f"{request.resource.path}/whatIf?api-version={version}"
-    return await context.what_if(url, body, seconds)
-
-
 def planned_requests(reply: Response, declared: Sequence[Declaration]) -> list[Planned]:
     """Raises UntouchableError unless the answer shows every PIM request of the deployment."""
     changes = reply.get("/properties/changes")
     succeeded = reply.status == 200 and reply.text("/status").lower() == "succeeded"
     if not succeeded or reply.get("/error") or not isinstance(changes, list):
         raise UntouchableError(f"whatIf failed (HTTP {reply.status})")
-    codes = (
-        text_at(item, "/code").lower() for item in list_at(reply.json, "/properties/diagnostics")
-    )
-    if any(code.startswith("nesteddeployment") for code in codes):
+    if skips_a_module(reply):
         raise UntouchableError("whatIf skipped a module")
     if any(map(_may_hold_pim, list_at(reply.json, "/properties/potentialChanges"))):
         raise UntouchableError("whatIf cannot tell whether a PIM request will be made")

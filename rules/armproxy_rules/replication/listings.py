@@ -13,6 +13,7 @@ _MAX_LINKS = 500
 _BY_ID = re.compile(
     rf"\(?(?:(id|appid)|serviceprincipalnames/any\(\w+: ?\w+) eq '({GUID.pattern})'\){{0,2}}"
 )
+_BY_NAME = re.compile(r"displayname eq '([^']{1,128})'")
 _PLAIN_OPTIONS = frozenset({"$select", "$top", "$filter", "$count"})
 
 
@@ -53,6 +54,11 @@ async def left_out(
         return None
     condition = request.query.get("$filter", "").lower()
     by_id = _BY_ID.fullmatch(condition)
+    by_name = _BY_NAME.fullmatch(condition) if path.key is None else None
+    if by_name and response.get("/value") == []:
+        return graph_objects.find(
+            path, object_name(path.collection, "displayname", by_name[1]), ledger
+        )
     if condition and not by_id:
         return None
     if path.key is None and by_id:
@@ -70,6 +76,18 @@ async def left_out(
     listed = _whole_listing(response) if expected else None
     for member, creation in expected.items():
         if listed is not None and member not in listed and await _listable(path, member, context):
+            return creation
+    return None
+
+
+def not_returned(request: Request, response: Response, ledger: Ledger) -> Creation | None:
+    """A new object whose ID `getByIds` was asked for, and did not find."""
+    listed, path = _whole_listing(response), graph_objects.path_of(request)
+    kinds = {f"{kind.lower()}s" for kind in texts_at(request.json, ["/types/*"])}
+    for asked in texts_at(request.json, ["/ids/*"]) if path and listed is not None else ():
+        creation = path and graph_objects.find(path, asked.lower(), ledger)
+        is_wanted = creation and (not kinds or {creation.collection, "directoryobjects"} & kinds)
+        if is_wanted and asked.lower() not in (listed or ()):
             return creation
     return None
 

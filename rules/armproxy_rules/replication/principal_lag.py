@@ -100,7 +100,7 @@ class PrincipalLag(Watcher):
     ) -> None:
         creation.collection = "serviceprincipals"
         if principal := context.scratch.get("principal"):
-            ledger.add([principal], creation)
+            ledger.add([principal, *context.scratch.get("other names", ())], creation)
         else:
             principals.record_unnamed(write, creation, context)
 
@@ -127,6 +127,7 @@ class PrincipalLag(Watcher):
             identity = f"identity {request.key}"
             if request.type == IDENTITIES or b"systemassigned" in request.lowered:
                 context.scratch["principal"] = principals.principal_in(request.type, response)
+                context.scratch["other names"] = principals.names_in_graph(request, response)
                 self.watch(request, response, self.ledger(context), context, identity)
             elif request.text("/identity/type"):
                 self.ledger(context).delete(identity)

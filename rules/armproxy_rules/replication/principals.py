@@ -7,6 +7,7 @@ from typing import Any
 from armproxy import Context, LookupFailedError, Request, Response
 from armproxy_rules.replication import references
 from armproxy_rules.replication.claims import claim_in
+from armproxy_rules.replication.graph_objects import object_name
 from armproxy_rules.replication.ledger import Creation, Ledger
 from armproxy_rules.tables import MAX_SECONDS, guid_at, objects_in
 
@@ -26,6 +27,15 @@ def principal_in(resource_type: str | None, response: Response) -> str:
         return ""
     place = "/properties" if resource_type == IDENTITIES else "/identity"
     return guid_at(response.json, f"{place}/principalId")
+
+
+def names_in_graph(write: Request, response: Response) -> list[str]:
+    """The other keys by which clients look its principal up. Graph names it after the resource."""
+    keys = {
+        "appid": guid_at(response.json, "/properties/clientId") if write.type == IDENTITIES else "",
+        "displayname": write.resource.name if write.resource else "",
+    }
+    return [object_name("serviceprincipals", name, key) for name, key in keys.items() if key]
 
 
 def missing_in(write: Request, response: Response, context: Context) -> list[str]:

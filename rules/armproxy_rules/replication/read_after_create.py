@@ -13,6 +13,7 @@ from armproxy import (
     Response,
     Retry,
     Service,
+    effects,
 )
 from armproxy_rules.replication import graph_objects, listings, missing, removals, running, scopes
 from armproxy_rules.replication.ledger import Creation, Ledger, names_without_scope
@@ -28,7 +29,7 @@ from armproxy_rules.replication.watcher import (
 from armproxy_rules.tables import check_seconds, is_one_of, objects_in
 
 _RELATIONS = ("groups/members", "groups/owners")
-_SEARCHED = ("applications", "servicePrincipals", "directory")
+_SEARCHED = ("applications", "servicePrincipals", "directory", "directoryObjects")
 _MAX_READ_BYTES = 64 * 2**10
 
 
@@ -89,7 +90,7 @@ class ReadAfterCreate(Watcher):
             Match(methods={"PUT"}, statuses={200, 201, 202}, request_body=False),
             Match(methods={"GET"}, types={MANAGEMENT_GROUPS}, statuses={200}),
             Match(service=graph, methods=WRITES, statuses={201, 204}, request_body=False),
-            Match(service=graph, methods={"GET"}, types=listed, statuses={200}),
+            Match(service=graph, methods={"GET", "POST"}, types=listed, statuses={200}),
             *(row.matching(methods=WRITES, error_codes=row.codes) for row in self._dependents),
         ]
 
@@ -114,6 +115,9 @@ class ReadAfterCreate(Watcher):
         self, request: Request, response: Response, context: Context
     ) -> Decisions:
         ledger = self.ledger(context)
+        if response.ok and effects.action_of(request) == "getbyids":
+            creation = listings.not_returned(request, response, ledger)
+            return await self._wait_for(creation, request, ledger, context) if creation else None
         if response.ok:
             self._learn(request, response, ledger, context)
         if write := failed_write(request, response, context):
@@ -192,7 +196,7 @@ class ReadAfterCreate(Watcher):
         self, creation: Creation, request: Request, ledger: Ledger, context: Context
     ) -> Decisions:
         if creation.monitor:
-            state = await running.state_of(creation, context)
+            state = await running.state_of(creation.monitor, context)
             if state is None:
                 return Retry(
                     f"Azure is still creating what it accepted {ledger.age(creation):.0f} s ago.",

@@ -13,16 +13,17 @@ from armproxy import (
 )
 from armproxy_rules.replication.ledger import Creation, Ledger, lineage_of
 
+_CREATE_FAILED = "The resource is missing because its create failed, so the client gets that error."
 _NEXT_POLL = 60
 """Seconds in which a client that polls the resource reads it again."""
 _FAILURES = frozenset({400, 409, 412, 422})
 """From a polling URL, any other error status can be about the poll itself."""
 
 
-async def state_of(creation: Creation, context: Context) -> AzureError | Outcome | None:
-    """The error of its operation, SUCCEEDED, UNKNOWN, or None while it runs."""
+async def state_of(monitor: str, context: Context) -> AzureError | Outcome | None:
+    """The error of the operation that this URL polls, SUCCEEDED, UNKNOWN, or None while it runs."""
     try:
-        poll = await context.get(creation.monitor)
+        poll = await context.get(monitor)
     except LookupFailedError:
         return Outcome.UNKNOWN
     if poll.error:
@@ -43,16 +44,15 @@ def take_failure(request: Request, ledger: Ledger, context: Context) -> AzureErr
     return error if failed and ledger.stands(failed) else None
 
 
-def answer_with(error: AzureError) -> Answer:
+def answer_with(error: AzureError, reason: str = _CREATE_FAILED) -> Answer:
     """As a 400, since a client takes a 404 for an absence and retries a 5xx."""
-    reason = "The resource is missing because its create failed, so the client gets that error."
     return Answer(Response.of(400, {"error": _document(error)}), reason)
 
 
 def _document(error: AzureError) -> dict[str, Any]:
     document = {
         "code": error.code or "OperationFailed",
-        "message": error.message or "The operation that creates this resource did not succeed.",
+        "message": error.message or "The operation on this resource did not succeed.",
         "target": error.target,
         "details": [_document(detail) for detail in error.details],
     }

@@ -29,7 +29,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Expression:
-    """All in lower case."""
+    """All in lower case, unless its texts were asked for as they are."""
 
     root: Call | Literal | int
     calls: list[Call]
@@ -44,16 +44,16 @@ def is_expression(value: Any) -> bool:
     return isinstance(value, str) and value.startswith("[") and value.endswith("]")
 
 
-def parse(text: str) -> Expression | None:
+def parse(text: str, *, keeps_case: bool = False) -> Expression | None:
     """`text` comes with its brackets. None for what ARM would refuse."""
-    inside = text.lstrip("[")[:-1].lower()
+    inside = text.lstrip("[")[:-1]
     if len(inside) > MAX_EXPRESSION:
         return None
     calls: list[Call] = []
     # Each open call, with the character that closes it.
     unclosed = [(top := Call(""), "")]
     after_value = False
-    tokens = iter(_TOKEN.findall(inside))
+    tokens = iter(_TOKEN.findall(inside if keeps_case else inside.lower()))
     for token in tokens:
         call, closer = unclosed[-1]
         if token == closer and (after_value or not call.arguments):
@@ -81,7 +81,7 @@ def _operand(token: str) -> Call | Literal | int | None:
     if len(token) > 1 and token[0] == "'":
         return Literal(token[1:-1].replace("''", "'"))
     if len(token) > 1 and token[-1] == "(":
-        return Call(token[:-1].rstrip())
+        return Call(token[:-1].rstrip().lower())
     return int(token) if _INTEGER.fullmatch(token) else None
 
 

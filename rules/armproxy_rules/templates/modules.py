@@ -1,7 +1,7 @@
 """Finds the resources of a template and of its modules. Nothing here evaluates anything."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -169,3 +169,18 @@ def _check_deployment(properties: Any) -> None:
         )
     if value_at(properties, "/templateLink") is not None:
         raise UntouchableError("it has a linked template or a template spec")
+
+
+def strings_of(template: Any, passed_over: Container[int]) -> Iterator[str]:
+    """Those of one template, without those in the objects and lists with these `id()`s."""
+    pending = [template]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif value is not template and id(value) in passed_over:
+            continue
+        elif isinstance(value, list):
+            pending += value
+        elif isinstance(value, Mapping):
+            pending += (*value, *value.values())

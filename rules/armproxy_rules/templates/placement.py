@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from armproxy import ResourceId, ResourceIdError, text_at, value_at
+from armproxy import Request, ResourceId, ResourceIdError, text_at, value_at
 from armproxy_rules.templates.modules import DEPLOYMENTS, entries_of, has_inner_scope
 from armproxy_rules.templates.values import HiddenError, Values
 
@@ -40,10 +40,13 @@ class _Site:
     nesting: int = 0
 
 
-def placed_in(template: Any, parameters: Any, deployment: ResourceId) -> list[Placed]:
-    """Every entry that may be deployed. `parameters` are those of the deployment."""
-    scope = deployment.scope or ResourceId()
-    return list(_placed(template, _Site(template, Values(template, scope, parameters), scope)))
+def placed_in(template: Any, deployment: Request) -> list[Placed]:
+    """Every entry that may be deployed. `deployment` gives the scope and the parameters."""
+    scope = (deployment.resource and deployment.resource.scope) or ResourceId()
+    link = deployment.get("/properties/parametersLink")
+    # Values takes what is not an object for hidden.
+    given = "linked" if link else deployment.get("/properties/parameters")
+    return list(_placed(template, _Site(template, Values(template, scope, given), scope)))
 
 
 def _placed(holder: Any, site: _Site, parent: Placed | None = None) -> Iterator[Placed]:

@@ -1,7 +1,7 @@
 """Works out the values of a template that follow from its text and its parameters.
 
 That is enough for most names. Anything else, such as `uniqueString()` or `reference()`, is hidden,
-and is never guessed. What an expression spells comes out in lower case, which suits names and IDs.
+and is never guessed.
 """
 
 import re
@@ -46,11 +46,8 @@ def _truth(value: Any) -> bool:
 
 
 def _equals(one: Any, other: Any) -> bool:
-    """ARM minds the case of a text here, and an expression has lost it."""
-    if isinstance(one, str) and isinstance(other, str) and one.lower() != other.lower():
-        return False
-    if isinstance(one, bool | None) or isinstance(other, bool | None):
-        return one is other
+    if isinstance(one, str | bool | None) and isinstance(other, str | bool | None):
+        return one == other
     raise HiddenError
 
 
@@ -124,7 +121,7 @@ class Values:
         if not (isinstance(source, str) and depth_of(source)):
             return source
         self.budget.spend(depth, len(source) // 16)
-        if depth_of(source) > 1 or not (expression := parse(source)):
+        if depth_of(source) > 1 or not (expression := parse(source, keeps_case=True)):
             raise HiddenError
         return self._evaluated(expression.root, depth + 1)
 

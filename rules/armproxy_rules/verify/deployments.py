@@ -10,10 +10,11 @@ from armproxy_rules.pim import PimDeployment
 from armproxy_rules.pim.deployment import Settings, is_pim_duplicate
 from armproxy_rules.pim.repeats import unused_name, with_unused_names
 from armproxy_rules.pim.templates import declarations, with_skips
-from armproxy_rules.pim.what_if import ask_what_if, planned_requests
+from armproxy_rules.pim.what_if import planned_requests
 from armproxy_rules.tables import messages_of
 from armproxy_rules.templates.modules import UntouchableError, template_in
 from armproxy_rules.templates.skips import without_skips
+from armproxy_rules.templates.what_if import ask_what_if
 from armproxy_rules.verify import grant as grants
 from armproxy_rules.verify import templates
 from armproxy_rules.verify.belief import Belief, Check, Seen, Tenant, conclusive, succeeded

@@ -24,6 +24,11 @@ BELIEFS = (
         "An application lies outside the scratch group.",
     ),
     Belief(
+        "already-exists",
+        "A deployment's operations show each refusal, and a skipped resource can still be read.",
+        "It would need a service that refuses a repeat, such as Automation.",
+    ),
+    Belief(
         "identity-echo",
         "No provider has a writable field under userAssignedIdentities.",
         "It would need a resource of every provider.",

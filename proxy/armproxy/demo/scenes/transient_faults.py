@@ -25,9 +25,11 @@ def _tells(reply: Response, needed: str) -> Result:
     return Result(needed in message, message)
 
 
-async def _assign(client: Harness, principal: str, name: str = _NAMES[0]) -> Response:
+async def _assign(
+    client: Harness, principal: str, name: str = _NAMES[0], headers: dict[str, str] | None = None
+) -> Response:
     body = {"properties": {"principalId": principal, "roleDefinitionId": _ROLE}}
-    return await client.send("PUT", f"{GROUP}/{_ASSIGNMENTS}/{name}", body)
+    return await client.send("PUT", f"{GROUP}/{_ASSIGNMENTS}/{name}", body, headers)
 
 
 async def _subnets(client: Harness) -> Result:
@@ -91,7 +93,8 @@ async def _deep_error(client: Harness) -> Result:
 async def _twin_assignment(client: Harness) -> Result:
     user = client.azure.service(GraphDirectory).add("users", {})["id"]
     first = await _assign(client, user)
-    return _tells(await _assign(client, user, _NAMES[1]), first.text("/id"))
+    again = await _assign(client, user, _NAMES[1], {"User-Agent": "Terraform"})
+    return _tells(again, first.text("/id"))
 
 
 async def _git_bash(client: Harness) -> Result:
@@ -107,6 +110,6 @@ SCENES = [
     Scene("principal-lag", "A role is assigned to a client ID by mistake", _client_id, 51),
     Scene("identity-echo", "A resource with an identity is read and written back", _echo, 55),
     Scene("explain", "A deployment fails, with the cause buried", _deep_error, 60),
-    Scene("explain", "A role assignment exists under another GUID", _twin_assignment, 61),
+    Scene("explain", "Terraform's role assignment exists under another GUID", _twin_assignment, 61),
     Scene("explain", "Git Bash turns a scope into a file path", _git_bash, 62),
 ]

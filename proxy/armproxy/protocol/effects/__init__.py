@@ -19,7 +19,9 @@ from armproxy.protocol.effects.bodies import (
     differences,
     ids_in,
     is_at_rest,
+    is_id,
     is_read_only,
+    is_secret,
     replaced_fields,
 )
 from armproxy.protocol.effects.deletions import (
@@ -50,6 +52,7 @@ from armproxy.protocol.effects.removals import (
     removed_entries,
     replaces_collection,
 )
+from armproxy.protocol.effects.repeats import is_an_event, left_out, runs_again
 from armproxy.protocol.effects.types import (
     WipedField,
     accepted_statuses,
@@ -83,10 +86,14 @@ __all__ = [
     "host_emptied_by",
     "host_of",
     "ids_in",
+    "is_an_event",
     "is_at_rest",
+    "is_id",
     "is_known_type",
     "is_named_like_a_read",
     "is_read_only",
+    "is_secret",
+    "left_out",
     "list_edited_by",
     "may_own_others",
     "newest_version",
@@ -99,6 +106,7 @@ __all__ = [
     "replaced_fields",
     "replaces_collection",
     "replaces_nothing",
+    "runs_again",
     "sends_children",
     "sends_list",
     "wiped_fields",

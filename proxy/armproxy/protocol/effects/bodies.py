@@ -44,6 +44,8 @@ def changed_fields(request: Request, before: Any, after: Any) -> list[str]:
         change.path
         for place in sorted(pointer(*path) for path in replaced_fields(request))
         for change in pointers.differences(value_at(old, place), value_at(new, place), place)
+        # A DELETE cannot bring back what has been removed, such as the link from its blocker.
+        if not (request.method == "DELETE" and change.op == "remove")
     ]
 
 
@@ -60,10 +62,12 @@ def differences(request: Request, stored: Any) -> list[str]:
 
 def is_read_only(resource_type: str, at: str) -> bool:
     """Whether Azure alone sets the field at this pointer. False for one that is unknown."""
-    field = catalog.body_of(resource_type)
-    for step in at.split("/")[1:]:
-        field = field.entry if field.is_list else field.member(step)
-    return field.is_read_only
+    return _field_at(resource_type, at).is_read_only
+
+
+def is_secret(resource_type: str, at: str) -> bool:
+    """Whether a read may hide or mask the field at this pointer."""
+    return _field_at(resource_type, at).is_secret
 
 
 def is_at_rest(stored: Any) -> bool:
@@ -109,6 +113,13 @@ def ids_in(value: Any) -> Iterator[str]:
             yield from ids_in(member)
     elif is_id(value):
         yield value
+
+
+def _field_at(resource_type: str, at: str) -> Field:
+    field = catalog.body_of(resource_type)
+    for step in at.split("/")[1:]:
+        field = field.entry if field.is_list else field.member(step)
+    return field
 
 
 def _leaves(document: Mapping[str, Any], above: Path) -> Iterator[Path]:

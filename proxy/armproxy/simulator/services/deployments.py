@@ -215,7 +215,10 @@ def _step(instance: Instance, reply: Response) -> dict[str, Any]:
     target = {"id": str(instance.id), "resourceType": instance.type}
     state = "Succeeded" if reply.ok else "Failed"
     properties = {"provisioningOperation": "Create", "provisioningState": state}
-    return {"properties": properties | {"targetResource": target}}
+    status = HTTPStatus(reply.status).phrase.replace(" ", "")
+    error = {"status": "Failed", "error": reply.get("/error", reply.json)}
+    failure = {} if reply.ok else {"statusMessage": error}
+    return {"properties": properties | {"targetResource": target, "statusCode": status} | failure}
 
 
 def _filled(written: Any, existing: Any) -> Any:

@@ -109,6 +109,9 @@ class GraphDirectory(Simulated):
             added = _linked_id(request.text("/@odata.id"))
             if added not in self.objects or replication.is_hidden(added):
                 return graph_not_found(added)
+            if added in linked:
+                message = f"One or more added object references already exist: '{relation}'."
+                return Response.of_error(400, "Request_BadRequest", message)
             linked.append(added)
             replication.created(f"{object_id}/{relation}/{added}")
             return Response.of(204)
