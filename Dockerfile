@@ -30,6 +30,8 @@ ENV PATH=/opt/armproxy/bin:$PATH \
     ARMPROXY_CA_DIR=/ca \
     ARMPROXY_CA_KEY_DIR=/var/lib/armproxy \
     ARMPROXY_AUDIT_LOG=-
+# So that the key outlives the container, even if nobody names a volume for it.
+VOLUME /var/lib/armproxy
 USER 10001:10001
 WORKDIR /var/lib/armproxy
 EXPOSE 8080

@@ -21,7 +21,7 @@ const SETTINGS = [
   "require-traffic",
 ];
 const PROXY_VARIABLES = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
-const KEY_FILES = ["ca-key.pem", "server-key.pem"];
+const KEY_FILES = ["ca-key.pem", "server-key.pem", "key-moved.txt"];
 
 // As strict as the runner's own shells.
 const SHELLS = new Map([
@@ -62,7 +62,7 @@ async function serve(armproxy, { cwd, env }) {
   const keys = path.join(temporary, "key");
 
   const flags = ["--detach", "--listen", "127.0.0.1:0", "--ca-dir", folder];
-  // A CA that the user prepared stays as it is, since their machine may trust it.
+  // A CA that the user prepared stays the same, since their machine may trust it.
   const hasKey = KEY_FILES.some((name) => fs.existsSync(path.join(folder, name)));
   const isPrepared = env.ARMPROXY_CA_DIR && (hasKey || env.ARMPROXY_CA_KEY_DIR);
   if (!isPrepared) flags.push("--ca-key-dir", keys);

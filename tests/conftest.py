@@ -15,8 +15,10 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def clean_environment(monkeypatch):
-    """No test may follow this machine's proxy, settings or CI runner."""
+def clean_environment(monkeypatch, tmp_path_factory):
+    """No test may follow this machine's proxy, settings or CI runner, or write to its home."""
+    for name in ("XDG_STATE_HOME", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / "state"))
     for name in list(os.environ):
         upper = name.upper()
         if (

@@ -11,6 +11,8 @@ services:
       # The workspace shares this container's loopback, so nothing else can reach the proxy.
       ARMPROXY_LISTEN: 127.0.0.1:8080
       ARMPROXY_UPSTREAM_PROXY: ${COMPANY_PROXY:-}
+      # Needed only if that proxy has a password, which the sidecar will not lend.
+      ARMPROXY_PASSWORD: ${ARMPROXY_PASSWORD:-}
       # Login is tunnelled, so tools see the company's certificate. This adds its CA to bundle.pem.
       ARMPROXY_UPSTREAM_CA: ${COMPANY_CA:+/run/secrets/company-ca}
       # The graph-application rule's source. The workspace writes it before each apply.
@@ -39,7 +41,7 @@ services:
         restart: true
     environment:
       # Both cases, because Docker fills in either from its own proxy settings.
-      HTTPS_PROXY: &proxy http://127.0.0.1:8080
+      HTTPS_PROXY: &proxy http://${ARMPROXY_PASSWORD:+armproxy:${ARMPROXY_PASSWORD}@}127.0.0.1:8080
       https_proxy: *proxy
       NO_PROXY: &direct localhost,127.0.0.1,::1,169.254.169.254
       no_proxy: *direct

@@ -174,7 +174,7 @@ def test_a_key_within_reach_of_others_is_reported(tmp_path):
     (tmp_path / "run" / "server-key.pem").chmod(0o644)
     assert findings(tmp_path / "run")[0].startswith("problem: Other users can read")
     from_folder(tmp_path / "serve", NAMES, keep_key=True)
-    assert "--ca-key-dir" in findings(tmp_path / "serve")[0]
+    assert "`armproxy serve` moves it" in findings(tmp_path / "serve")[0]
 
 
 @pytest.mark.parametrize("platform", ["darwin", "win32"])

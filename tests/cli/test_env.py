@@ -122,3 +122,15 @@ def test_a_proxy_that_stops_leaves_its_successors_file(tmp_path):
     listeners_file.publish(tmp_path, new)
     listeners_file.withdraw(tmp_path, old)
     assert listeners_file.read(tmp_path) == new
+
+
+@posix_only("SIGTERM")
+@pytest.mark.parametrize("source", ["flag", "variable"])
+def test_the_password_of_the_upstream_proxy_is_lent_to_no_client_without_one(workspace, source):
+    upstream = workspace.simulator.url.replace("//", "//me:secret@")
+    flags = ("--upstream-proxy", upstream) if source == "flag" else ()
+    with workspace.serve(*flags, env={} if flags else {"HTTPS_PROXY": upstream}) as served:
+        assert workspace.direct(*curl(), env=served.env, check=False).returncode
+        assert not workspace.azure.calls
+        workspace.direct(*with_sidecar(curl()))
+    assert len(workspace.azure.calls) == 1

@@ -7,8 +7,9 @@ from click.testing import CliRunner
 
 from armproxy import Response
 from armproxy.audit import records
-from armproxy.cli import main
+from armproxy.cli import main, role_lookups
 from armproxy.engine import usage
+from armproxy.protocol.catalog import role_actions
 from armproxy.simulator import CLIENT_ID, TENANT
 from armproxy.testing import GRAPH, GROUP, Harness, default_rules
 from armproxy_rules.guards.read_only import ReadOnly
@@ -19,6 +20,14 @@ HOME = GROUP.partition("/resourceGroups")[0]
 DEPLOYMENT = f"{GROUP}/providers/Microsoft.Resources/deployments/d"
 NETWORKS = "Microsoft.Network/virtualNetworks"
 WRITE = line("request", path=NETWORK) + line("stop", usage=[])
+
+
+@pytest.fixture(autouse=True)
+def made_up_provider(monkeypatch):
+    """`A.B` stands for any provider whose actions Azure lists."""
+    is_listed = role_actions.is_listed
+    monkeypatch.setattr(role_actions, "is_listed", lambda a: a.startswith("a.b/") or is_listed(a))
+    monkeypatch.setattr(role_lookups, "login_at_hand", lambda: None)
 
 
 def role(log, *flags, code=0):
@@ -211,3 +220,64 @@ def test_check_leaves_out_what_the_tenant_does_not_know(workspace):
     assert (
         "could not be checked" in workspace.armproxy(*flags, stdin=log.decode(), check=False).stderr
     )
+
+
+STORAGE = f"{GROUP}/providers/Microsoft.Storage/storageAccounts/s"
+POLLS = "Microsoft.Storage/locations/asyncoperations", "Microsoft.Network/locations/operations"
+LOGIN = {"AZURE_TENANT_ID": TENANT, "AZURE_CLIENT_ID": CLIENT_ID, "AZURE_CLIENT_SECRET": "x"}
+
+
+async def test_with_no_login_it_prints_only_what_it_can_vouch_for_and_names_the_rest():
+    proxy = Harness()
+    for url in (STORAGE, f"{GROUP}/providers/Contoso.New/things/t"):
+        await proxy.send("PUT", url, {})
+    for poll in POLLS:
+        await proxy.send("GET", f"{HOME}/providers/{poll.replace('ons/', 'ons/here/')}/1")
+    made, said = await role_after(proxy)
+    assert made["Actions"] == [f"{POLLS[1]}/read", "Microsoft.Storage/storageAccounts/write"]
+    assert f"Contoso.New/things/write, {POLLS[0]}/read." in said
+
+
+async def test_a_linked_action_comes_from_azures_list_and_a_tag_joins_nothing():
+    apps = f"{GROUP}/providers/Microsoft.App"
+    links = {"environmentId": f"{apps}/managedEnvironments/e", "storageId": STORAGE}
+    proxy = Harness()
+    body = {"properties": links, "tags": {"networkId": NETWORK}}
+    await proxy.send("PUT", f"{apps}/containerApps/a", body)
+    made, said = await role_after(proxy)
+    assert made["Actions"][1:] == ["Microsoft.App/managedEnvironments/join/action"]
+    assert "Left out" not in said
+
+
+async def test_a_linked_action_in_a_denial_gets_its_type():
+    message = (
+        "The client has permission to perform action 'Microsoft.Storage/storageAccounts/write' on "
+        f"scope '{STORAGE}'; however, it does not have permission to perform action(s) "
+        f"'joinViaServiceEndpoint/action' on the linked scope(s) '{NETWORK}/subnets/s'."
+    )
+    proxy, denial = Harness(), Response.of_error(403, "LinkedAuthorizationFailed", message)
+    proxy.azure.intercepts.append(lambda call, below: denial)
+    await proxy.send("PUT", STORAGE, {})
+    joined = f"{NETWORKS}/subnets/joinViaServiceEndpoint/action"
+    assert joined in (await role_after(proxy))[0]["Actions"]
+
+
+async def test_a_run_makes_five_calls_for_it_and_role_reads_the_rest_with_a_login(workspace):
+    proxy = Harness(azure=workspace.azure)
+    workspace.azure.operations.seconds = workspace.azure.operations.first_wait = 0
+    for number in range(7):
+        kind = f"{NETWORKS}" if number == 6 else "Microsoft.Network/routeTables"
+        body = {"properties": template(resource(kind, condition="[true()]"))}
+        reply = await proxy.send("PUT", f"{DEPLOYMENT}{number}", body)
+        await proxy.send("GET", reply.headers.get("Azure-AsyncOperation"))
+        await proxy.engine.usage.finish()
+    made, said = await role_after(proxy)
+    assert sum(call.key.endswith("/operations") for call, _ in proxy.azure.calls) == 5
+    assert (f"{NETWORKS}/write" in made["Actions"], "a part of 2 deployments" in said) == (
+        False,
+        True,
+    )
+    log = log_of(proxy).decode()
+    result = await asyncio.to_thread(workspace.armproxy, "role", "-", stdin=log, env=LOGIN)
+    assert f"{NETWORKS}/write" in json.loads(result.stdout)["Actions"]
+    assert "deployments, whose" not in result.stderr

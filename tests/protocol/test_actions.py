@@ -67,7 +67,7 @@ BOARD = "/providers/Microsoft.Management/managementGroups/board"
     ],
 )
 def test_a_path_gives_its_action_and_scope(method, path, action, scope):
-    assert need_of(method, ResourceId.parse(path, method)) == (f"Microsoft.{action}", scope)
+    assert need_of(method, ResourceId.parse(path, method))[:2] == (f"Microsoft.{action}", scope)
 
 
 @pytest.mark.parametrize("path", ["/subscriptions", "/tenants", "/providers"])
@@ -138,4 +138,6 @@ JOIN = "Network/virtualNetworks/subnets/join"
 def test_a_body_needs_actions_on_what_it_links_to(own, body, actions):
     resource = ResourceId.parse(own)
     needs = linked_needs(resource.type, resource.key, body, GROUP)
-    assert list(needs) == [(f"Microsoft.{action}/action", GROUP) for action in actions]
+    assert [need[:2] for need in needs] == [
+        (f"Microsoft.{action}/action", GROUP) for action in actions
+    ]

@@ -9,7 +9,7 @@ from armproxy.app import certificate_names
 from armproxy.config import Settings
 from armproxy.sidecar import custody
 from armproxy.sidecar.custody import Custody
-from armproxy.tls import certificates
+from armproxy.tls import certificates, key_folders
 from tests.sidecar.conftest import WIDGETS
 from tests.transport.conftest import until
 
@@ -61,7 +61,7 @@ async def test_near_its_end_it_is_renewed_while_jobs_keep_their_old_bundle(tmp_p
 def test_a_new_key_is_in_the_bundle_for_a_day_before_it_is_used(tmp_path, monkeypatch):
     kept = Kept(tmp_path, 400)
     before = kept.trust()
-    (tmp_path / "ca-key.pem").unlink()
+    (key_folders.own_folder(tmp_path) / "ca-key.pem").unlink()
     kept.custody.refresh(kept.tls)
     during = kept.trust()
     assert kept.is_accepted_by(before)

@@ -148,3 +148,38 @@ def test_an_id_has_the_providers_form_and_leads_back_to_its_resource(kind, path,
 )
 def test_only_an_address_can_stand_in_a_block(address):
     assert type_at(address) is None
+
+
+API = f"{GROUP}/providers/Microsoft.ApiManagement/service/s/apis/a"
+RULE_LINK = f"{SITE}/providers/Microsoft.Insights/dataCollectionRuleAssociations/d"
+PLANS = f"{GROUP}/providers/Microsoft.Web"
+
+
+@pytest.mark.parametrize(
+    ("kind", "path", "expected"),
+    [
+        ("api_management_api_policy", f"{API}/policies/policy", API),
+        (
+            "active_directory_domain_service",
+            f"{GROUP}/providers/Microsoft.AAD/domainServices/d",
+            None,
+        ),
+        ("monitor_data_collection_rule_association", RULE_LINK, RULE_LINK),
+        ("network_interface_security_group_association", NETWORK, None),
+        ("service_plan", f"{PLANS}/serverfarms/p", f"{PLANS}/serverFarms/p"),
+        ("service_plan", SITE, None),
+        ("of_a_later_version", SITE, None),
+    ],
+)
+def test_an_id_is_given_only_in_a_form_that_the_providers_examples_show(kind, path, expected):
+    assert import_id(f"azurerm_{kind}", ResourceId.parse(path), None) == expected
+
+
+def test_a_type_with_an_unusual_name_gets_its_address():
+    job = ResourceId.parse(f"{GROUP}/providers/Microsoft.DataProtection/backupVaults/v")
+    changes = (
+        create("azurerm_data_protection_backup_vault.a", name="v"),
+        create("azurerm_key_vault.b", name="v"),
+    )
+    found = parse_inventory(plan(*changes)).planned_addresses([job], ())
+    assert found == {job.key: "azurerm_data_protection_backup_vault.a"}

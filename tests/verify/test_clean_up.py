@@ -6,7 +6,9 @@ from armproxy import Response
 from armproxy.ports import LostError
 from armproxy.simulator.services.pim import Pim
 from armproxy.testing import GROUP
+from armproxy.verify import wording
 from armproxy.verify.runner import Verdict
+from armproxy_rules.verify import BELIEFS
 from armproxy_rules.verify.belief import Belief
 from tests.verify.conftest import Trial
 
@@ -138,3 +140,14 @@ async def test_a_broken_check_stops_neither_the_next_nor_the_clean_up(trial):
         "b": (Verdict.HOLDS, "Read."),
     }
     assert not trial.group_exists
+
+
+async def test_a_child_goes_before_the_parent_that_refuses_to_go_with_it(trial):
+    await trial.run(*(belief.id for belief in BELIEFS if "sync" in belief.id))
+    assert "/syncgroups/" in deletes(trial)[0].key
+    assert not trial.azure.resources.documents
+    assert not trial.results.left
+
+
+def test_the_plan_names_what_azure_adds_by_itself():
+    assert "NetworkWatcherRG" in wording.plan(BELIEFS)

@@ -22,7 +22,8 @@ def test_it_serves_shows_its_status_reloads_and_stops(workspace):
     workspace.write("named.toml", "")
     workspace.armproxy(*DETACH, "--config", "named.toml")
     workspace.direct(*with_sidecar(put_widget()))
-    for name in ("ca/ca-key.pem", "ca/control-token", "armproxy-audit.jsonl"):
+    [key] = workspace.path.glob("home/**/ca-key.pem")
+    for name in (key, "ca/control-token", "armproxy-audit.jsonl"):
         assert is_private(workspace.path / name)
 
     workspace.write("named.toml", "[rules.explain]\nenabled = false")

@@ -76,8 +76,8 @@ def error_of(error: AzureError, redact: Redactor | None, path: str = "") -> reco
         code = _identifier(one.code)
         if redact and _SPACED_CODE.fullmatch(one.code):
             # A few words can be a sentence that quotes a value, so they are redacted as one.
-            code = redact(one.code)
-        return code, redact(one.message) if redact and one.message else UNSET
+            code = redact(one.code) or None
+        return code, (redact(one.message) if redact else "") or UNSET
 
     causes = tuple(records.Cause(*brief(cause)) for cause in error.causes[:_MAX_CAUSES])
     denials = [_denial(one, path, redact is not None) for one in denials_in(error)[:_MAX_DENIALS]]

@@ -46,6 +46,10 @@ class Edit(Struct, omit_defaults=True, gc=False):
 GRAPH_USE = "Graph "
 """Starts the action of a Graph call, which is then its method and collection."""
 UNREAD_DEPLOYMENT = "(unread deployment)"
+UNREAD_AT = "(unread deployment) "
+"""Before the ID of one whose operations `role` can still read."""
+IF_LISTED = "(if listed) "
+"""Before a linked action that is needed only if Azure has one of that name."""
 UNREAD_PREVIEW = "(unread preview)"
 
 

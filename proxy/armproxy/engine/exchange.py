@@ -61,6 +61,8 @@ class Exchange:
     paused: float = 0
     """Seconds between tries."""
     lost_record: bool = False
+    is_stray_poll: bool = False
+    """Whether it polls an operation whose write is no longer known."""
     correlation_id: str | None = None
     notes: list[str] = field(default_factory=list)
     scratch: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -70,7 +72,7 @@ class Exchange:
     def quotable(self) -> set[Request]:
         """The requests from which Azure's reply can quote. Empty if one is no longer known."""
         write = self.operation.owner if self.operation else self
-        if self.operation and self.operation.body_dropped:
+        if self.is_stray_poll or (self.operation and self.operation.body_dropped):
             return set()
         return {r for r in (self.original, self.sent, write.original, write.sent) if r}
 

@@ -254,6 +254,8 @@ class Pipeline:
         finally:
             exchange.upstream += self.shared.clock.monotonic() - began
         exchange.reply = response
+        if response.status >= 400 and not is_followed:
+            exchange.is_stray_poll = self.tracking.may_have_forgotten(request)
         if len(response.body) > _PARSE_IN_THREAD and hold(response.status):
             await asyncio.to_thread(getattr, response, "document")
         self.shared.writes.note_read(request, response)

@@ -50,7 +50,7 @@ class Recorder:
         fields.add_effect(record, decision, request or exchange.original, response)
         quote = decision.quote if isinstance(decision, Note) else ""
         if quote and (redact := self._audit.redactor(exchange.quotable())):
-            record.quote = await _aside(exchange, redact, quote)
+            record.quote = await _aside(exchange, redact, quote) or None
         written = await self._audit.write(record)
         exchange.lost_record |= not written
         if record.applied and isinstance(decision, Note):

@@ -11,10 +11,10 @@ from armproxy.engine.index import Index
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.watching import Watching
 from armproxy.engine.writes import State, Write
-from armproxy.operations import readings
+from armproxy.operations import addresses, readings
 from armproxy.operations.follower import Follower, TokenSource
 from armproxy.operations.readings import Source
-from armproxy.operations.tracker import Tracked, Tracker
+from armproxy.operations.tracker import MAX_AGE, Tracked, Tracker
 from armproxy.protocol.clients import waits_long
 
 _LINGERS = 120
@@ -40,6 +40,7 @@ class Tracking:
         self._recorder = recorder
         self._telling: dict[Tracked[Exchange], asyncio.Task[None]] = {}
         self._deletions = Memory(shared.clock.monotonic, 1000)
+        self._monitors = Memory(shared.clock.monotonic)
 
     def note_end(self, exchange: Exchange, write: Write) -> None:
         """Some providers answer a DELETE with 200 or 204, and go on deleting."""
@@ -49,6 +50,10 @@ class Tracking:
     def follows(self, read: Request) -> bool:
         """Whether the reply to this read can say something about an operation."""
         return bool(self.tracker.find(read) or self._deletion_shown_by(read))
+
+    def may_have_forgotten(self, read: Request) -> bool:
+        """Whether a read that follows no operation may poll one that has ended."""
+        return addresses.may_be_poll(read) or bool(self._monitors.get(read.key))
 
     def watched_by(self, poll: Request) -> tuple[Tracked[Exchange], Source] | None:
         polled = self.tracker.find(poll)
@@ -103,6 +108,10 @@ class Tracking:
     def _ended(self, operation: Tracked[Exchange]) -> None:
         exchange = operation.owner
         self.follower.forget(operation)
+        for source, url in operation.urls.items() if operation.error else ():
+            if source is not Source.RESOURCE:
+                _, path = addresses.address_of(operation.request, url).place
+                self._monitors.set(path, True, MAX_AGE)
         if exchange.watch:
             exchange.saved = exchange.watch.saved()
             self.watching.wake(exchange.watch)

@@ -7,24 +7,25 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
 
-from armproxy.api import LookupFailedError, Request, ResourceId, ResourceIdError, Response, text_at
+from armproxy.api import LookupFailedError, Request, ResourceId, Response
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
+from armproxy.engine.deployment_steps import needs_in_steps
 from armproxy.engine.lookups import PASSING, look_up
 from armproxy.engine.rate_limits import RateLimits
 from armproxy.ports import Clock
 from armproxy.protocol.actions import Need, linked_needs, may_link, need_of, scope_of
-from armproxy.protocol.templates import DEPLOYMENTS, Contents, contents_of
+from armproxy.protocol.templates import DEPLOYMENTS, contents_of
 
 MAX_ENTRIES = 500
 FLUSH_INTERVAL = 60
 _PARSE_IN_THREAD = 32 * 2**10
-_MAX_LOOKUPS = 200
+MAX_LOOKUPS = 5
+"""In a whole run, since most runs are never asked for a role."""
 _MAX_READING = 16
 _PATIENCE_AT_STOP = 10
 _STACKS = "microsoft.resources/deploymentstacks"
 _TEMPLATE_CALLS = (None, "validate", "whatif")
-_METHODS = {"create": "PUT", "read": "GET", "delete": "DELETE", "action": "POST"}
 
 
 class Usage:
@@ -32,6 +33,7 @@ class Usage:
         self._audit, self._limits, self._clock = audit, limits, clock
         self._look_up = partial(look_up, self._send_in_time, self._sleep, again_on=PASSING)
         self._uses: dict[tuple[str | None, ...], records.Use | None] = {}
+        self._lookups_left = MAX_LOOKUPS
         self._tasks: set[asyncio.Task[None]] = set()
         self._slots = asyncio.Semaphore(_MAX_READING)
 
@@ -102,7 +104,8 @@ class Usage:
 
     def _add(self, needs: Iterable[Need], request: Request) -> None:
         caller = request.caller.object_id
-        for action, scope in set(needs):
+        for need in set(needs):
+            action, scope = records.IF_LISTED * need.is_guess + need.action, need.scope
             key = "need", action.lower(), scope.lower(), caller
             if use := self._uses.get(key):
                 use.calls += 1
@@ -128,6 +131,9 @@ class Usage:
 
     async def _send_in_time(self, lookup: Request) -> Response:
         """No client waits for these reads, so they wait for room."""
+        if self._lookups_left == 0:
+            raise LookupFailedError("`role` reads the rest.", Response(429))
+        self._lookups_left -= 1
         while not self._limits.take_room(lookup):
             await self._sleep(1)
         return await self._limits.send(lookup)
@@ -137,32 +143,15 @@ class Usage:
         try:
             async with self._slots:
                 contents = await asyncio.to_thread(contents_of, write, scope)
-                is_read = contents.is_whole or await self._read_steps(deployment, contents, caller)
+                if not contents.is_whole:
+                    get = partial(self._look_up, caller)
+                    async for need in needs_in_steps(deployment, contents, get):
+                        self._add([need], caller)
+                is_read = True
         except LookupFailedError:
             pass
         finally:
-            self._add([] if is_read else [Need(records.UNREAD_DEPLOYMENT, scope)], caller)
-
-    async def _read_steps(self, root: ResourceId, contents: Contents, caller: Request) -> bool:
-        """Whether all were read. A module is a deployment with a list of its own."""
-        waiting, seen = [_steps_url(root)], {root.key}
-        for _ in range(_MAX_LOOKUPS):
-            page = await self._look_up(caller, waiting.pop())
-            if not (page.ok and isinstance(steps := page.get("/value"), list)):
-                return False
-            waiting += filter(None, [page.text("/nextLink")])
-            for method, target in filter(None, map(_target_of, steps)):
-                self._add(filter(None, [need_of(method, target)]), caller)
-                if method != "PUT":
-                    continue
-                linked = contents.conditional.get(target.type.lower(), ())
-                self._add((Need(need.action, scope_of(target)) for need in linked), caller)
-                if target.type.lower() == DEPLOYMENTS and target.key not in seen:
-                    seen.add(target.key)
-                    waiting.append(_steps_url(target))
-            if not waiting:
-                return True
-        return False
+            self._add([] if is_read else [Need(records.UNREAD_AT + deployment.path, scope)], caller)
 
 
 def _use_of(read: Request) -> records.Use | None:
@@ -186,18 +175,3 @@ def _template_needs(call: Request, scope: str) -> set[Need]:
         contents.conditional or not call.get("/properties/template")
     )
     return contents.certain | ({Need(records.UNREAD_PREVIEW, scope)} if is_unread else set())
-
-
-def _steps_url(deployment: ResourceId) -> str:
-    return f"{deployment.path}/operations?api-version=2022-09-01"
-
-
-def _target_of(step: object) -> tuple[str, ResourceId] | None:
-    method = _METHODS.get(text_at(step, "/properties/provisioningOperation").lower())
-    path = text_at(step, "/properties/targetResource/id")
-    action = text_at(step, "/properties/targetResource/actionName")
-    try:
-        target = ResourceId.parse(path)._replace(action=action or None)
-    except ResourceIdError:
-        return None
-    return (method, target) if method and target.name and (action or method != "POST") else None

@@ -18,6 +18,8 @@ Place = tuple[Service, str]
 Parameters = frozenset[tuple[str, str]]
 Holder = TypeVar("Holder")
 
+_MONITOR_WORDS = ("operation", "async", "status", "result", "job")
+
 
 class Address(NamedTuple):
     """A polling URL without what clients change in it: host, port, case, version and signature."""
@@ -138,3 +140,10 @@ def _location_is_monitor(write: Request, response: Response) -> bool:
         return True
     can_be_polled = "api-version=" in link[1].lower()
     return can_be_polled and name != written[-1] and readings.is_provisioning(response)
+
+
+def may_be_poll(read: Request) -> bool:
+    """By its URL alone, for one that matches no operation which is still known."""
+    kinds = (read.type or "").partition("/")[2] if read.resource else read.key
+    words = " ".join((kinds, *read.query)).lower()
+    return not read.is_write and any(word in words for word in _MONITOR_WORDS)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from armproxy.protocol import catalog
 from armproxy.protocol.resource_ids import ResourceId, ResourceIdError
 
 _SUBSCRIPTIONS = "Microsoft.Resources/subscriptions"
@@ -51,15 +52,16 @@ _DIAGNOSTIC_TARGETS = {
     "eventhubauthorizationruleid": f"{_EVENT_HUB_RULES}/listKeys/action",
 }
 _NOT_SETTINGS = ("tags", "metadata", "template", "parameters", "policyrule", "resources")
-_HINTS = re.compile(
-    rb"microsoft\.network\\?/|userassignedidentities|workspaceid|storageaccountid|ruleid|privatelinkserviceid"
-)
+_ONLY_WATCH = ("microsoft.authorization/", "microsoft.insights/", "microsoft.resources/")
+"""These name resources of any type, and join none."""
 
 
 class Need(NamedTuple):
     action: str
     scope: str
     """A resource group, a subscription, a management group, or `/`."""
+    is_guess: bool = False
+    """It is needed only if Azure has an action of that name."""
 
 
 def scope_of(resource: ResourceId) -> str:
@@ -105,7 +107,7 @@ def action_type(resource: ResourceId) -> str:
 
 def may_link(lowered_body: bytes) -> bool:
     """A quick test, so that most bodies are never parsed."""
-    return b"/subscriptions" in lowered_body and _HINTS.search(lowered_body) is not None
+    return b"/subscriptions" in lowered_body
 
 
 def linked_needs(kind: str, own: str, body: Any, scope: str) -> Iterator[Need]:
@@ -121,8 +123,22 @@ def linked_needs(kind: str, own: str, body: Any, scope: str) -> Iterator[Need]:
             and (f"{target.key}/".startswith(f"{own}/") or own.startswith(f"{target.key}/"))
         )
         if (target or value.startswith("[")) and not is_own:
-            action = _linked_action(kind, keys, target.type if target else _type_in(value))
-            yield from [Need(action, scope_of(target) if target else scope)] if action else ()
+            linked_type = target.type if target else _type_in(value)
+            place = scope_of(target) if target else scope
+            if action := _linked_action(kind, keys, linked_type):
+                yield Need(action, place)
+            elif linked_type and _may_join(kind, keys):
+                yield Need(f"{linked_type}/join/action", place, is_guess=True)
+
+
+def _may_join(kind: str, keys: tuple[str, ...]) -> bool:
+    """A body that echoes a read also lists who uses the resource, in fields that Azure sets."""
+    field = catalog.body_of(kind)
+    for key in keys:
+        field = (field.entry if field.is_list else field).member(key)
+    is_link = keys[0] == "properties" and keys[-1].endswith(("id", "ids"))
+    is_link &= "manualprivatelinkserviceconnections" not in keys
+    return is_link and not (field.is_read_only or kind.startswith(_ONLY_WATCH))
 
 
 def _linked_action(kind: str, keys: tuple[str, ...], target: str | None) -> str | None:

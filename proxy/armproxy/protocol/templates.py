@@ -43,7 +43,7 @@ def contents_of(deployment: Request, scope: str) -> Contents:
             n for n in contents.certain if n.action.lower().rsplit("/", 2)[0] == target.type.lower()
         )
         contents.certain |= {
-            Need(n.action, scope_of(target)) for n in links if n.action.endswith("/action")
+            n._replace(scope=scope_of(target)) for n in links if n.action.endswith("/action")
         }
     return contents
 

@@ -9,7 +9,7 @@ from armproxy.stacks.import_ids import hcl_string, import_id, type_at
 from armproxy.stacks.inventory import Inventory
 
 _NO_ADDRESS = "Its address was not found. Fill it in if your configuration declares this resource."
-_NO_ID = "The provider's ID for it also names a second resource. See the provider's documentation."
+_NO_ID = "The provider may import it by another ID than this. See the provider's documentation."
 _ELSEWHERE = "A run in another folder or workspace created it, so it may belong to another state."
 _NOT_MISSING = "Its creator did not look for it first, as Terraform does. Check whose it is."
 _UNKNOWN = "The outcome of its creation is unknown. Drop this block if it cannot be found."
@@ -37,7 +37,7 @@ class Import:
             _ELSEWHERE: self.is_foreign,
             _NOT_MISSING: not self.creation.was_missing,
             _NO_ADDRESS: not self.address,
-            _NO_ID: not self.id,
+            _NO_ID: bool(self.address) and not self.id,
         }
         ended_badly = filter(None, [_BAD_ENDS.get(self.creation.outcome)])
         return [*ended_badly, *(reason for reason, holds in reasons.items() if holds)]

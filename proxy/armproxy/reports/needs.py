@@ -12,9 +12,12 @@ from armproxy.protocol.text import one_line
 from armproxy.reports.entries import denials_in_record
 from armproxy.reports.wording import counted
 
-_ACTION = re.compile(r"[A-Za-z][\w.-]*(?:/[\w.-]+)*/(?:read|write|delete|action)", re.ASCII | re.I)
+_ACTION = re.compile(
+    r"[A-Za-z]\w*\.[\w.-]+(?:/[\w.-]+)*/(?:read|write|delete|action)", re.ASCII | re.I
+)
 _MAX_PAIRS = 200_000
 _MAX_NAMED = 20
+_MAX_UNREAD = 1000
 
 
 @dataclass
@@ -24,6 +27,10 @@ class Needs:
     scopes: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each action in lower case, its scopes by their lower case."""
     spellings: dict[str, str] = field(default_factory=dict)
+    guesses: set[str] = field(default_factory=set)
+    """The actions that are needed only if Azure has them, in lower case."""
+    unread: dict[str, None] = field(default_factory=dict)
+    """The IDs of the deployments whose operations are yet to be read."""
     _pairs: int = 0
     _callers: set[str] = field(default_factory=set)
     _graph: set[str] = field(default_factory=set)
@@ -56,10 +63,14 @@ class Needs:
     def _add_use(self, use: records.Use) -> None:
         if use.action.startswith(records.GRAPH_USE):
             self._note_graph(use.action.removeprefix(records.GRAPH_USE))
+        elif use.action.startswith(records.UNREAD_AT) and len(self.unread) < _MAX_UNREAD:
+            self.unread[use.action.removeprefix(records.UNREAD_AT)] = None
+        elif use.action.startswith(records.IF_LISTED):
+            self.need(use.action.removeprefix(records.IF_LISTED), use.scope, is_guess=True)
         elif use.action in _UNSEEN:
             self._gaps[_UNSEEN[use.action]] += use.calls
         else:
-            self._need(use.action, use.scope)
+            self.need(use.action, use.scope)
 
     def _add_call(self, record: records.Request) -> None:
         error = record.error
@@ -76,7 +87,7 @@ class Needs:
         if record.path.strip("/").lower() == "batch":
             self._gaps["the calls inside batches"] += 1
         elif resource and (need := need_of(record.method, resource)):
-            self._need(*need)
+            self.need(*need)
         if error:
             self._add_denials(error, record.path)
 
@@ -86,15 +97,16 @@ class Needs:
                 place = ResourceId.parse(denial.scope or path)
             except ResourceIdError:
                 place = ResourceId.parse("/")
-            is_bare_verb = "/" not in denial.action and denial.scope
-            action = f"{action_type(place)}/{denial.action}" if is_bare_verb else denial.action
-            self._need(action, scope_of(place))
+            # For a linked scope, Azure leaves the type out.
+            lacks_type = "." not in denial.action.partition("/")[0] and denial.scope
+            action = f"{action_type(place)}/{denial.action}" if lacks_type else denial.action
+            self.need(action, scope_of(place))
 
     def _note_graph(self, call: str) -> None:
         if len(self._graph) < 10 * _MAX_NAMED:
             self._graph.add(one_line(call))
 
-    def _need(self, action: str, scope: str) -> None:
+    def need(self, action: str, scope: str, is_guess: bool = False) -> None:
         if not _ACTION.fullmatch(action):
             self._gaps["calls whose action has no valid name"] += 1
             return
@@ -102,6 +114,10 @@ class Needs:
         if scope.lower() not in self.scopes.get(key, ()) and self._pairs >= _MAX_PAIRS:
             self._gaps[f"uses past the first {_MAX_PAIRS:,} pairs of action and scope"] += 1
             return
+        if not is_guess:
+            self.guesses.discard(key)
+        elif key not in self.scopes:
+            self.guesses.add(key)
         # Some clients send paths in lower case, and the other spelling reads better.
         self.spellings[key] = min(self.spellings.get(key, action), action)
         known = self.scopes.setdefault(key, {})
@@ -110,6 +126,9 @@ class Needs:
 
     def gaps(self) -> list[str]:
         said = [f"Not covered: {what} ({count:,})." for what, count in self._gaps.items()]
+        if self.unread:
+            unread = counted(len(self.unread), "deployment")
+            said.append(f"Not covered: a part of {unread}, whose operations could not be read.")
         if uncounted := sum(not is_whole for is_whole in self._counted_runs.values()):
             said.append(
                 f"Not covered: some or all reads of {counted(uncounted, 'run')}, which did not "

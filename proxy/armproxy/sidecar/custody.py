@@ -12,7 +12,7 @@ from armproxy.config import Settings
 from armproxy.errors import SettingsError
 from armproxy.files import replace_file
 from armproxy.ports import Say
-from armproxy.tls import certificates, trust
+from armproxy.tls import certificates, key_folders, trust
 from armproxy.tls.authority import BUNDLE_FILE, CA_FILE, RENEW_BEFORE, Authority, from_folder
 
 WARN_BEFORE = timedelta(days=90)
@@ -25,7 +25,10 @@ _DAY = 86400
 class Custody:
     def __init__(self, folder: Path, key_folder: Path | None, settings: Settings, say: Say) -> None:
         """Raises SettingsError."""
-        self._folder, self._key_folder = folder, key_folder
+        self._folder, self._key_folder = folder, key_folder or key_folders.own_folder(folder)
+        if key_folders.take_keys_out(folder, self._key_folder):
+            kept = "Keep that folder, or clients will have to trust another CA."
+            say(f"The CA's key was moved from {folder} to {self._key_folder}. {kept}", "warning")
         self._settings, self._say = settings, say
         self._warned = -float("inf")
         self._successor_due: float | None = None
@@ -70,7 +73,8 @@ class Custody:
         )
         if authority.is_new and had_one:
             text = (
-                f"{self._folder / CA_FILE} has changed. Clients that hold a copy need the new one."
+                f"{self._folder / CA_FILE} has changed. Clients that hold a copy need the new one. "
+                f"Its key is in {self._key_folder}."
             )
             self._say(text, "warning")
         return authority

@@ -1,27 +1,41 @@
 """How the providers spell a resource's ID, which is not always as ARM does."""
 
 import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from armproxy.api import ResourceId
 from armproxy.protocol.paths import path_key
 
+FORMS_FILE = Path(__file__).with_name("import_forms.json")
+"""Generated from the examples in azurerm's documentation."""
 _DIAGNOSTIC_SETTING = "azurerm_monitor_diagnostic_setting"
 _ROLE_DEFINITION = "azurerm_role_definition"
-# Their ID also names a second resource, which only a request's body gives.
-_UNKNOWN_FORMS = (
-    "_association",
-    "azurerm_app_service_certificate_binding",
-    "azurerm_automation_job_schedule",
-    "azurerm_key_vault_access_policy",
-    "azurerm_network_manager_deployment",
-    "azurerm_postgresql_flexible_server_virtual_endpoint",
-    "azurerm_role_management_policy",
-    "azurerm_storage_object_replication",
-)
 # Some of the providers' own clients send these in a letter case that an import refuses.
 _KEYWORDS = {word.lower(): word for word in ("subscriptions", "resourceGroups", "providers")}
 _KEY = r'(?:\[(?:\d+|"(?:[^"\\$%]|\\.|\$\$\{|%%\{|[$%](?!\{))*+")\])?'
 _ADDRESS = re.compile(rf"(?:module\.[\w-]+{_KEY}\.)*+(?P<type>[\w-]+)\.[\w-]+{_KEY}")
+
+
+class Form(NamedTuple):
+    """The one ARM ID by which azurerm imports a type."""
+
+    type: str
+    """As the provider spells it, which an import minds."""
+    is_part: bool
+    """It has no name, and adds to a resource that another of the provider's types makes."""
+
+
+def form_of(kind: str) -> Form | None:
+    return _forms().get(kind)
+
+
+@cache
+def _forms() -> dict[str, Form | None]:
+    return msgspec.json.decode(FORMS_FILE.read_bytes(), type=dict[str, Form | None])
 
 
 def type_at(address: str) -> str | None:
@@ -31,17 +45,23 @@ def type_at(address: str) -> str | None:
 
 
 def import_id(kind: str, resource: ResourceId, api_version: str | None) -> str | None:
-    """None where it cannot be made from the resource's own ID."""
-    if kind.endswith(_UNKNOWN_FORMS):
-        return None
+    """None unless its form is known, and can be made from the resource's own ID."""
     if kind == _DIAGNOSTIC_SETTING and resource.scope:
         return f"{_spelled(resource.scope)}|{resource.name}"
     if kind == _ROLE_DEFINITION and resource.scope:
         scope, own = resource.scope, _spelled(resource._replace(scope=None))
         subscription = f"/subscriptions/{scope.subscription}" if scope.subscription else ""
         return f"{subscription}{own}|{_spelled(scope)}"
-    version = f"?api-version={api_version}" if api_version and kind.startswith("azapi_") else ""
-    return _spelled(resource) + version
+    if kind.startswith("azapi_"):
+        return _spelled(resource) + (f"?api-version={api_version}" if api_version else "")
+    if not (form := form_of(kind)):
+        return None
+    # A part, such as an API's policy, is imported by the ID of what it adds to.
+    for one in (resource, resource.parent if form.is_part else None):
+        if one and one.type.lower() == form.type.lower():
+            namespace, *types = form.type.split("/")
+            return _spelled(one._replace(namespace=namespace, types=tuple(types)))
+    return None
 
 
 def resource_key(kind: str, state_id: str) -> str:

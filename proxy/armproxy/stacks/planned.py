@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from armproxy.api import ResourceId
+from armproxy.api import ResourceId, effects
 from armproxy.protocol.paths import path_key
+from armproxy.stacks.import_ids import form_of
 
 _NAME_ATTRIBUTES = {
     "azurerm_role_definition": "role_definition_id",
@@ -107,6 +108,11 @@ def _fit(resource: ResourceId, planned: Planned) -> Fit | None:
             return None
     elif planned.type.startswith("azurerm_") and _may_be_at(resource, planned):
         same_noun, same_words = _likeness(resource.type, planned.type)
+        form = form_of(planned.type)
+        if form and not form.is_part and form.type.lower() == resource.type.lower():
+            same_noun = same_words = True
+        elif form and not form.is_part and effects.is_known_type(form.type):
+            return None
         if not (same_noun or same_words or _shares_own_word(resource.type, planned.type)):
             return None
     else:

@@ -64,7 +64,7 @@ def from_folder(
     key_folder: Path | None = None,
     renew: bool = False,
 ) -> Authority:
-    """Open the folder's CA, renew it, or make one. A key that is already there is never removed."""
+    """Open the folder's CA, renew it, or make one."""
     private = key_folder or folder
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -17,7 +17,7 @@ from armproxy.transport._aiohttp import (
     EofStream,
     HttpProcessingError,
     RawResponseMessage,
-    ResponseHandler,
+    ResponseProtocol,
     StreamReader,
     StreamWriter,
 )
@@ -26,7 +26,7 @@ from armproxy.transport.dialer import Dialer
 _SWEEP_INTERVAL = 10
 
 
-class _Connection(ResponseHandler):
+class _Connection(ResponseProtocol):
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         super().__init__(loop)
         self.last_used = 0.0
@@ -49,7 +49,7 @@ class _Connection(ResponseHandler):
 
     async def final_head(self) -> tuple[RawResponseMessage, StreamReader]:
         """Raises TimeoutError. One timer serves many calls, since setting one is costly."""
-        self._waiting_since = self._loop.time()
+        self._waiting_since = self.loop.time()
         if self._watchdog is None:
             self._check_silence()
         try:
@@ -63,15 +63,15 @@ class _Connection(ResponseHandler):
         self._watchdog = None
         if self._waiting_since is None:
             return
-        left = self._waiting_since + limits.UPSTREAM_SILENCE_TIME - self._loop.time()
+        left = self._waiting_since + limits.UPSTREAM_SILENCE_TIME - self.loop.time()
         if left > 0:
-            self._watchdog = self._loop.call_later(left, self._check_silence)
+            self._watchdog = self.loop.call_later(left, self._check_silence)
         else:
             self.set_exception(TimeoutError())
 
     def resume_reading(self, resume_parser: bool = True) -> None:
         # aiohttp calls this after every read of a body, and it runs the parser again.
-        if self._reading_paused:
+        if self.is_paused_by_body:
             super().resume_reading(resume_parser)
 
     def connection_lost(self, exc: BaseException | None) -> None:

@@ -12,10 +12,10 @@ from typing import cast
 from armproxy.ports import Client
 from armproxy.transport import limits
 from armproxy.transport._aiohttp import (
-    BaseProtocol,
     HttpProcessingError,
     HttpRequestParser,
     RawRequestMessage,
+    RequestProtocol,
     StreamReader,
 )
 from armproxy.transport.access import Access
@@ -30,14 +30,14 @@ _READ_BUFFER_BYTES = 2**18
 _LINGER_TIME = 10
 
 
-class ClientConnection(BaseProtocol):
+class ClientConnection(RequestProtocol):
     def __init__(
         self, serve: Serve, origin: Origin, access: Access, connections: Connections
     ) -> None:
         super().__init__(asyncio.get_running_loop())
-        self._parser = self._requests = HttpRequestParser(
+        self._requests = HttpRequestParser(
             self,
-            self._loop,
+            self.loop,
             _READ_BUFFER_BYTES,
             max_line_size=limits.MAX_HEAD_BYTES,
             max_field_size=limits.MAX_HEAD_BYTES,
@@ -45,6 +45,7 @@ class ClientConnection(BaseProtocol):
             auto_decompress=False,
             max_msg_queue_size=_MAX_PIPELINED,
         )
+        self.use_parser(self._requests)
         self.origin = origin
         self.client = Client(label=origin.label)
         self.checked_host: str | None = None
@@ -72,7 +73,7 @@ class ClientConnection(BaseProtocol):
             return
         super().connection_made(socket)
         self._check_idleness()
-        self.task = self._loop.create_task(self._serve_in_order(socket))
+        self.task = self.loop.create_task(self._serve_in_order(socket))
 
     def data_received(self, data: bytes) -> None:
         if not self._is_http:
@@ -88,13 +89,13 @@ class ClientConnection(BaseProtocol):
             if calls:
                 self._latest_body = calls[-1][1]
             if len(self._waiting) >= _MAX_PIPELINED:
-                self._pause_reading_for_buffer()
+                self.pause_for_backlog()
         if self._waiting or not self._is_http:
             self._wake()
 
     def resume_reading(self, resume_parser: bool = True) -> None:
         # aiohttp calls this after every read of a body, and it runs the parser again.
-        if self._reading_paused:
+        if self.is_paused_by_body:
             super().resume_reading(resume_parser)
 
     def connection_lost(self, exc: BaseException | None) -> None:
@@ -122,7 +123,7 @@ class ClientConnection(BaseProtocol):
         try:
             while stays_open and self.transport and self.has_more:
                 if not self._waiting:
-                    self._arrival, self._idle_since = self._loop.create_future(), self._loop.time()
+                    self._arrival, self._idle_since = self.loop.create_future(), self.loop.time()
                     await self._arrival
                     self._arrival = None
                     continue
@@ -133,24 +134,25 @@ class ClientConnection(BaseProtocol):
         finally:
             socket.close()
             # The parser points back at this, and a cycle would wait for the collector.
-            self._is_http, self._parser, self._latest_body, self.task = False, None, None, None
+            self._is_http, self._latest_body, self.task = False, None, None
+            self.use_parser(None)
             del self._requests
 
     def _take_call(self) -> Call | None:
         call = self._waiting.popleft()
         self._requests.message_consumed()
-        if self._buffer_paused and len(self._waiting) <= _MAX_PIPELINED // 2:
+        if self.is_paused_by_backlog and len(self._waiting) <= _MAX_PIPELINED // 2:
             self.data_received(b"")
             if len(self._waiting) < _MAX_PIPELINED:
-                self._resume_reading_for_buffer()
+                self.resume_after_backlog()
         return call
 
     def _check_idleness(self) -> None:
         """One timer serves many calls, since setting one is costly."""
-        idle = self._loop.time() - self._idle_since if self._arrival else 0
+        idle = self.loop.time() - self._idle_since if self._arrival else 0
         if idle < limits.CLIENT_IDLE_TIME:
             left = limits.CLIENT_IDLE_TIME - idle
-            self._watchdog = self._loop.call_later(left, self._check_idleness)
+            self._watchdog = self.loop.call_later(left, self._check_idleness)
         elif self.transport:
             self.transport.close()
 

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import Enum, auto
 
 from armproxy.api import LookupFailedError, Response
@@ -63,6 +64,10 @@ class Scratch:
                 raise LookupFailedError("The scratch group cannot be read.", found)
             is_ours = found.text(f"/tags/{_TAG}") == self._mark
             self._origin = _Origin.OURS if is_ours else _Origin.NOT_OURS
+        # Some services refuse to go while they have a child, and then the group stays too.
+        for child in reversed(tenant.children.values()) if self.may_be_left else ():
+            with suppress(LookupFailedError):
+                await tenant.complete(tenant.request("DELETE", child))
         for pause in _DELETE_PAUSES if self.may_be_left else ():
             await tenant.sleep(pause)
             try:

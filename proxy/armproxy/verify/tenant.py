@@ -39,6 +39,8 @@ class Tenant:
     def __init__(self, connection: Connection, group: str, location: str) -> None:
         self.group, self.location = group, location
         self._connection = connection
+        self.children: dict[str, str] = {}
+        """The target of each child resource that a check has written, in their order."""
         self._made: dict[Callable[..., Any], Any] = {}
         send, clock, say = connection.send, connection.clock, connection.say
         limits = RateLimits(send, clock)
@@ -85,6 +87,8 @@ class Tenant:
         is_inside = f"{request.key}/".startswith(f"{self.group.lower()}/")
         if request.is_write and (not is_inside or ".." in request.key.split("/")):
             raise LookupFailedError("The check tried to write outside the scratch group.")
+        if request.method == "PUT" and request.resource and len(request.resource.types) > 1:
+            self.children.setdefault(request.key, request.target)
         try:
             return await self._connection.send(request)
         except SendError as error:

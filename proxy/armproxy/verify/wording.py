@@ -7,6 +7,11 @@ from armproxy.verify.beliefs import Belief
 from armproxy.verify.runner import Results, Verdict
 from armproxy.verify.scratch import PREFIX
 
+MAY_STAY = (
+    "These can stay behind: the group NetworkWatcherRG and its watcher, which Azure can make for a "
+    "region's first network; and PIM's history of the grant, which ends by itself within an hour."
+)
+
 
 def plan(beliefs: Sequence[Belief]) -> str:
     made = dict.fromkeys(thing for belief in beliefs for thing in belief.creates)
@@ -15,7 +20,9 @@ def plan(beliefs: Sequence[Belief]) -> str:
         [
             f"The checks need one new resource group, {PREFIX}<random>, and create in it:",
             *(f"- {thing}" for thing in made),
-            "All of it is free, and the group is deleted at the end. They check these beliefs:",
+            "All of it is free, and the group is deleted at the end.",
+            MAY_STAY,
+            "They check these beliefs:",
             *(f"- {belief.id}: {belief.statement}" for belief in checked),
         ]
     )

@@ -93,7 +93,7 @@ def _keys(folder: Path, platform: str) -> Iterator[Result]:
             fix = "Delete it to get a new CA, or give it mode 600 if nobody can have read it."
             yield Result("problem", "CA", f"Other users can read {key}.", fix)
     if (folder / KEY_FILE).exists():
-        fix = "If clients mount this folder, keep the key elsewhere with `serve --ca-key-dir`."
+        fix = "`armproxy serve` moves it out of its clients' reach when it next starts."
         yield Result("warning", "CA", f"The CA's key lies in {folder}.", fix)
 
 

@@ -69,7 +69,7 @@ def _variables(
     host, port = listeners_file.reachable(listening.proxy)
     if given:
         host, port = given[0], given[1] or port
-    password = _accepted_password(host, port)
+    password = _accepted_password(host, port, listeners_file.password_in(folder))
     url = client_environment.proxy_url(host, port, password, label)
     hosts = Hosts(dict.fromkeys(listening.hosts, Service.ARM))
     variables = dict.fromkeys(trust.TRUST_VARIABLES, str((folder / BUNDLE_FILE).resolve()))
@@ -83,12 +83,13 @@ def _variables(
     return client_environment.proxy_variables(url, hosts, os.environ, direct) | variables, password
 
 
-def _accepted_password(host: str, port: int) -> str | None:
+def _accepted_password(host: str, port: int, made: str | None) -> str | None:
     """The password goes only to a listener that has asked for it as armproxy does."""
     password = None
     reception = knock(host, port)
-    if reception is Reception.PASSWORD_WANTED and (password := os.environ.get("ARMPROXY_PASSWORD")):
-        reception = knock(host, port, password)
+    if reception is Reception.PASSWORD_WANTED:
+        password = made or os.environ.get("ARMPROXY_PASSWORD")
+        reception = knock(host, port, password) if password else reception
     if reception is not Reception.ADMITTED:
         raise SettingsError(_PROBLEMS[reception].format(addresses.join_authority(host, port)))
     return password

@@ -14,6 +14,7 @@ from armproxy.cli import options
 from armproxy.cli.logs import logs_argument, records_in
 from armproxy.cli.output import say
 from armproxy.errors import SettingsError
+from armproxy.protocol.catalog import role_actions
 from armproxy.reports import roles
 from armproxy.reports.filters import LAST_RUN
 from armproxy.reports.needs import Needs
@@ -39,10 +40,10 @@ _ALWAYS_MISSING = (
     help="List this role's missing and excess actions, instead of printing a role.",
 )
 @click.option(
-    "--check",
-    is_flag=True,
-    help="Leave out the actions that the tenant does not know. It logs in with --credential, "
-    "or else as az does.",
+    "--check/--no-check",
+    default=None,
+    help="Ask the tenant which actions exist, and fail if it cannot be asked. By default it is "
+    "asked whenever there is a login.",
 )
 @options.upstream_options
 def command(logs: tuple[str, ...], form: str, name: str, **flags: Any) -> None:
@@ -53,12 +54,13 @@ def command(logs: tuple[str, ...], form: str, name: str, **flags: Any) -> None:
     existing = _permissions(flags["against"]) if flags["against"] else None
     run, caller = ((flags[key] or "").strip().lower() or None for key in ("run", "caller"))
     needs = _needs(records_in(logs), run, caller)
-    unknown = _unknown(needs, flags) if flags["check"] else set()
-    role = roles.Role.of(name, needs, unknown)
+    unknown, why = _unknown(needs, flags)
+    # A role that exists can cover an action with a wildcard, so nothing is left out for it.
+    left_out = unknown & needs.guesses if existing else unknown
+    role = roles.Role.of(name, needs, left_out)
     notes = [*role.warnings(), *needs.gaps()]
-    if unknown:
-        named = ", ".join(needs.spellings[key] for key in sorted(unknown))
-        notes.append(f"Left out, since the tenant knows no such action for a role: {named}.")
+    if named := [needs.spellings[key] for key in sorted(left_out - needs.guesses)]:
+        notes.append(f"Left out, since {why}: {', '.join(named)}.")
     for note in notes:
         say(note, "warning")
     if not role.actions:
@@ -67,8 +69,6 @@ def command(logs: tuple[str, ...], form: str, name: str, **flags: Any) -> None:
     sys.stdout.buffer.write(text.encode())
     sys.stdout.flush()
     say(_ALWAYS_MISSING)
-    if not (flags["check"] or existing):
-        say("One unknown action makes Azure reject a role. --check finds those beforehand.")
 
 
 def _needs(records: Iterable[AnyRecord], run: str | None, caller: str | None) -> Needs:
@@ -98,10 +98,20 @@ def _permissions(file: Path) -> list[roles.Permission]:
         raise SettingsError(f"{file}: {error}.") from None
 
 
-def _unknown(needs: Needs, flags: dict[str, Any]) -> set[str]:
+def _unknown(needs: Needs, flags: dict[str, Any]) -> tuple[set[str], str]:
+    """One unknown action makes Azure reject a whole role. Gives those to leave out, and why."""
     from armproxy.app import run_loop
-    from armproxy.cli.provider_operations import unknown_actions
+    from armproxy.cli.role_lookups import complete_and_check, login_at_hand
 
     settings = options.configure(flags).settings
-    settings = replace(settings, credential=settings.credential or "azure-cli")
-    return run_loop(unknown_actions(needs.scopes.keys(), settings))
+    credential: Any = settings.credential or login_at_hand() or (flags["check"] and "azure-cli")
+    if credential and flags["check"] is not False:
+        try:
+            unknown = run_loop(complete_and_check(needs, replace(settings, credential=credential)))
+            return unknown, "the tenant knows no such action for a role"
+        except SettingsError as error:
+            if flags["check"]:
+                raise
+            say(str(error), "warning")
+    unlisted = {action for action in needs.scopes if not role_actions.is_listed(action)}
+    return unlisted, "Azure may not accept them. With a login, `role` asks Azure about these"

@@ -21,11 +21,10 @@ from armproxy.cli.trust_commands import trust_commands
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
 from armproxy.files import temporary_folder
+from armproxy.tls import key_folders
 from armproxy.tls.authority import (
     BUNDLE_FILE,
     CA_FILE,
-    KEY_FILE,
-    SERVER_FILE,
     Authority,
     for_one_run,
     from_folder,
@@ -135,14 +134,15 @@ def _authority(configuration: Configuration, folder: Path | None) -> Authority:
     names = certificate_names(configuration.settings)
     if folder is None:
         return for_one_run(names)
-    if (folder / BUNDLE_FILE).exists() and not any(
-        (folder / key).exists() for key in (KEY_FILE, SERVER_FILE)
-    ):
+    # `serve` moves the key of a folder that both use.
+    own = key_folders.own_folder(folder)
+    private = own if key_folders.has_key(own) and not key_folders.has_key(folder) else folder
+    if (folder / BUNDLE_FILE).exists() and not key_folders.has_key(private):
         raise SettingsError(
             f"{folder} holds the CA of a `serve` whose key is elsewhere, and a new one would cut "
             "off its clients. Give --ca-dir (or ARMPROXY_CA_DIR) another folder."
         )
-    persistent = from_folder(folder, names, keep_key=False)
+    persistent = from_folder(folder, names, keep_key=False, key_folder=private)
     if persistent.is_new:
         ca_file = (folder / CA_FILE).resolve()
         commands = trust_commands(sys.platform, ca_file, persistent.certificate)

@@ -3,6 +3,7 @@
 import asyncio
 import ipaddress
 import os
+import secrets
 import signal
 import sys
 from functools import partial
@@ -21,6 +22,7 @@ from armproxy.sidecar.control import Control
 from armproxy.sidecar.custody import Custody
 from armproxy.transport import addresses
 from armproxy.transport.access import Access
+from armproxy.transport.dialer import Dialer
 
 if TYPE_CHECKING:
     from armproxy.cli.daemon.detached import Detached
@@ -63,7 +65,9 @@ def _networks(text: str) -> list[addresses.Network]:
     "--ca-dir", type=options.FOLDER, required=True, help="Where ca.pem and bundle.pem go."
 )
 @options.option(
-    "--ca-key-dir", type=options.FOLDER, help="Where the CA's key goes. Default: --ca-dir."
+    "--ca-key-dir",
+    type=options.FOLDER,
+    help="Where the CA's key goes. Default: your own state folder.",
 )
 @options.option("--detach", is_flag=True, help="Return once it is ready. `armproxy stop` ends it.")
 @click.option(_IN_BACKGROUND, is_flag=True, hidden=True)
@@ -88,12 +92,23 @@ def command(**flags: Any) -> None:
     sys.exit(run_loop(_serve(configuration, flags, detached)))
 
 
+def _password_for_upstream(configuration: Configuration) -> str | None:
+    """With none of its own, the sidecar would lend the upstream proxy's to every local user."""
+    upstream = Dialer(configuration.settings.upstream_proxy, None, os.environ).proxy
+    if not (upstream and upstream.credentials):
+        return None
+    say("The upstream proxy has a password, so clients need one too. `armproxy env` gives it.")
+    return secrets.token_hex(24)
+
+
 async def _serve(
     configuration: Configuration, flags: dict[str, Any], detached: "Detached | None" = None
 ) -> int:
     allowed = tuple(network for networks in flags["allow_from"] for network in networks)
     access = Access(os.environ.get("ARMPROXY_PASSWORD") or None, allowed)
     access.check_listener(flags["listen"][0], endpoint=False)
+    made_password = None if access.password else _password_for_upstream(configuration)
+    access = Access(access.password or made_password, allowed)
     stopping, hurry = asyncio.Event(), asyncio.Event()
     on_stop_signals(lambda _: (hurry if stopping.is_set() else stopping).set())
 
@@ -114,7 +129,7 @@ async def _serve(
     host, port = flags["listen"]
     port = await proxy.listen(host, port)
     listening = listeners_file.Listening((host, port), endpoint, proxy.settings.hosts.names)
-    listeners_file.publish(flags["ca_dir"], listening, control.token)
+    listeners_file.publish(flags["ca_dir"], listening, control.token, made_password)
     proxy.start()
     say(f"Listening on http://{addresses.join_authority(host, port)}{where}")
 

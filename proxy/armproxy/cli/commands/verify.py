@@ -87,6 +87,7 @@ def command(
             f"Delete it with: az group delete --subscription {subscription} --name {name}",
             "error",
         )
+    say(wording.MAY_STAY)
     click.echo(wording.result(results, settings.cloud))
     sys.exit(_exit_code(results, signals))
 

@@ -13,6 +13,8 @@ from armproxy.files import replace_file
 FILE = "listeners.json"
 TOKEN_FILE = "control-token"
 """Only the folder's owner can read it, and so shows the proxy who is asking."""
+PASSWORD_FILE = "password"
+"""The one that the proxy made for itself, if it did. Only the owner can read that too."""
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 Address = tuple[str, Annotated[int, msgspec.Meta(ge=1, le=65535)]]
@@ -31,7 +33,12 @@ def reachable(listener: Address) -> Address:
     return _WILDCARDS.get(listener[0], listener[0]), listener[1]
 
 
-def publish(folder: Path, listening: Listening, token: bytes = b"") -> None:
+def publish(
+    folder: Path, listening: Listening, token: bytes = b"", password: str | None = None
+) -> None:
+    (folder / PASSWORD_FILE).unlink(missing_ok=True)
+    if password:
+        replace_file(folder / PASSWORD_FILE, password.encode(), 0o600)
     if token:
         replace_file(folder / TOKEN_FILE, token, 0o600)
     replace_file(folder / FILE, msgspec.json.encode(listening), 0o644)
@@ -43,6 +50,13 @@ def withdraw(folder: Path, listening: Listening) -> None:
         if read(folder) == listening:
             (folder / FILE).unlink()
             (folder / TOKEN_FILE).unlink()
+            (folder / PASSWORD_FILE).unlink()
+
+
+def password_in(folder: Path) -> str | None:
+    with suppress(OSError, ValueError):
+        return (folder / PASSWORD_FILE).read_text("ascii")
+    return None
 
 
 def read(folder: Path) -> Listening:

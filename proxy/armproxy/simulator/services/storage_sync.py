@@ -43,8 +43,18 @@ class StorageSync(Simulated):
         self.adds_tags = False
         """The second reading of the report: the service itself turns absent tags into `{}`."""
 
+    def _holds_a_sync_group(self, delete: Request) -> bool:
+        """For the service, and for its resource group. The error's code is inferred."""
+        below = (
+            v for k, v in self.azure.resources.documents.items() if k.startswith(f"{delete.key}/")
+        )
+        return any(document["type"].lower() == _SYNC_GROUPS for document in below)
+
     def handle(self, request: Request, below: Handler) -> Response:
         resource, resources = request.resource, self.azure.resources
+        if request.method == "DELETE" and self._holds_a_sync_group(request):
+            message = "The Storage Sync Service cannot be deleted while it has sync groups."
+            return Response.of_error(409, "MgmtStorageSyncServiceNotEmpty", message)
         if request.method == "PUT" and request.type in _ANSWERED_AT_ONCE:
             response = below(request)
             if not (response.ok and resource and (stored := resources.get(resource))):

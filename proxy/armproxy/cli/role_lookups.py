@@ -1,17 +1,32 @@
-"""Asks the tenant which actions a role may name, since one unknown name spoils a whole role."""
+"""What `role` asks the tenant: which actions a role may name, and what deployments did."""
 
 import asyncio
 import os
-from collections.abc import Collection
+import shutil
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-from armproxy.api import Headers, LookupFailedError, Request, Response, text_at, value_at
+from armproxy.api import (
+    Headers,
+    LookupFailedError,
+    Request,
+    ResourceId,
+    ResourceIdError,
+    Response,
+    text_at,
+    value_at,
+)
 from armproxy.app import own_credential
 from armproxy.cli.output import say
 from armproxy.config import Settings
+from armproxy.engine.deployment_steps import needs_in_steps
 from armproxy.engine.lookups import PASSING, look_up
 from armproxy.errors import SettingsError
 from armproxy.operations.credential import CredentialError
 from armproxy.protocol.clouds import CLOUDS
+from armproxy.protocol.templates import Contents
+from armproxy.reports.needs import Needs
 from armproxy.transport.client import Upstream
 from armproxy.transport.dialer import Dialer
 
@@ -20,19 +35,36 @@ _QUERY = "?api-version=2022-04-01&$expand=resourceTypes"
 _TOKEN_TIME = 60
 
 
-async def unknown_actions(actions: Collection[str], settings: Settings) -> set[str]:
-    """Both in lower case. Raises SettingsError."""
+def login_at_hand() -> str | None:
+    """The credential that the user has set up. A managed identity is never probed for."""
+    has = os.environ.get
+    if has("AZURE_CLIENT_ID") and has("AZURE_TENANT_ID"):
+        if has("AZURE_CLIENT_SECRET") or has("AZURE_CLIENT_CERTIFICATE_PATH"):
+            return "environment"
+        if has("AZURE_FEDERATED_TOKEN_FILE"):
+            return "workload-identity"
+    folder = Path(has("AZURE_CONFIG_DIR") or os.path.expanduser("~/.azure"))
+    return "azure-cli" if shutil.which("az") and (folder / "azureProfile.json").exists() else None
+
+
+async def complete_and_check(needs: Needs, settings: Settings) -> set[str]:
+    """Gives the actions that the tenant does not know, in lower case. Raises SettingsError."""
     dialer = Dialer(settings.upstream_proxy, settings.upstream_ca, os.environ)
     credential, upstream = own_credential(settings, dialer, say), Upstream(dialer)
     assert credential
-    unknown = set(actions)
     try:
         token = await asyncio.wait_for(credential.token(), _TOKEN_TIME)
         headers = Headers.of({"Authorization": f"Bearer {token}"})
         origin = Request("GET", "/", CLOUDS[settings.cloud].arm, headers=headers)
-        for namespace in sorted({action.partition("/")[0] for action in actions}):
-            url = _URL.format(namespace) + _QUERY
-            reply = await look_up(upstream.send, asyncio.sleep, origin, url, PASSING)
+        get = partial(look_up, upstream.send, asyncio.sleep, origin, again_on=PASSING)
+        for deployment in list(needs.unread):
+            with suppress(LookupFailedError, ResourceIdError):
+                async for need in needs_in_steps(ResourceId.parse(deployment), Contents(), get):
+                    needs.need(*need)
+                del needs.unread[deployment]
+        unknown = set(needs.scopes)
+        for namespace in sorted({action.partition("/")[0] for action in needs.scopes}):
+            reply = await get(_URL.format(namespace) + _QUERY)
             if reply.status != 404:
                 unknown -= _names_in(reply, namespace)
     except (CredentialError, LookupFailedError, TimeoutError) as error:
