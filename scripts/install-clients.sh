@@ -31,6 +31,9 @@ from_pip() {
 install tools from_conda terraform=1.15.5 opentofu=1.11.5 bicep=0.29.47 actionlint \
   terraform-provider-azurerm=4.74.0 terraform-provider-azuread=3.8.0
 install azuread-2 from_conda --no-deps terraform-provider-azuread=2.47.0
+install terragrunt from_conda --no-deps terragrunt=1.0.6
+install pulumi from_conda --no-deps pulumi-core=3.125.0 pulumi-sdk-python=3.125.0
+install pulumi-python from_pip pulumi==3.125.0 msgpack
 install az from_pip azure-cli==2.91.0
 install sdk from_pip azure-mgmt-resource==26.0.0 azure-identity
 # These check action.yml, examples/ and the output of `armproxy env`.

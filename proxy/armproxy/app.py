@@ -14,7 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from armproxy.addressing import Addressing
+from msgspec import UNSET
+
 from armproxy.api import Finding, Rule, Run
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
@@ -22,11 +23,15 @@ from armproxy.audit.writer import open_log
 from armproxy.config import Configuration, Settings
 from armproxy.config.reloading import lifted_guards, succeeding
 from armproxy.engine.engine import Engine
+from armproxy.engine.index import Index
 from armproxy.engine.meter import Meter
 from armproxy.errors import SettingsError
 from armproxy.files import temporary_folder, write_temporary
 from armproxy.operations.credential import OwnCredential
 from armproxy.ports import Clock, Say, Sink
+from armproxy.projects.addresses import Addressing
+from armproxy.projects.plans import Plans
+from armproxy.projects.watcher import Watcher
 from armproxy.protocol.clouds import CLOUDS
 from armproxy.reports import summary
 from armproxy.reports.model import Report
@@ -131,7 +136,13 @@ class Proxy:
         clock = Clock()
         self.audit = AuditLog(self._sink, clock, say, error_messages=settings.error_messages)
         self._summary = summary.Summary(say, settings.audit_log)
-        self._addressing = Addressing(run, self.audit, say) if run and settings.addresses else None
+        is_sidecar, run = run is None, run or Run()
+        self._watcher = Watcher(run)
+        self.plans = Plans(run, configuration.guards, self._watcher, self.audit)
+        has_addresses = settings.addresses and not is_sidecar
+        self._addressing = (
+            Addressing(run, self._watcher, self.audit, say) if has_addresses else None
+        )
         # The summary comes last, since it cuts a large record down.
         self.audit.listeners += filter(None, [self._addressing, self._summary])
         credential = own_credential(settings, self.dialer, say)
@@ -149,7 +160,11 @@ class Proxy:
             own_token=credential.token_for if credential else None,
             verbose=verbose,
         )
-        if settings.metrics and run is None:
+        self._let_jobs_be_read_only()
+        if not is_sidecar:
+            self.engine.on_call = self._watcher.note_call
+            self.engine.guards.refusal_of_plan = self.plans.refusal
+        if settings.metrics and is_sidecar:
             self.engine.meter = Meter()
             self.audit.listeners.append(self.engine.meter.count_record)
         self.connections = Connections(limits.MAX_CONNECTIONS)
@@ -193,7 +208,12 @@ class Proxy:
         where |= {"simulated": True} if self.is_simulated else {}
         self.audit.post(records.Start(**self._in_force() | where, version=version("armproxy")))
         self._introduce(known=[])
-        chores = self.engine.follower.sweep_forever(), self.engine.usage.flush_forever()
+        engine = self.engine
+        chores = (
+            engine.follower.sweep_forever(),
+            engine.usage.flush_forever(),
+            engine.settling.sweep_forever(),
+        )
         self._chores += map(asyncio.create_task, chores)
         asyncio.get_running_loop().call_soon(lambda: (self.gateway, self._upstream))
 
@@ -210,6 +230,7 @@ class Proxy:
         )
         self.configuration, self.settings = configuration, settings
         self.needs_restart = needs_restart
+        self._let_jobs_be_read_only()
         self.audit.error_messages = settings.error_messages
         self.dialer.nesting.enforce(configuration.enforced)
         record = records.Reload(
@@ -223,6 +244,10 @@ class Proxy:
         record = records.Reload(**self._in_force(), applied=False, error=fields.plain(cause))
         self.audit.post(record)
         return record
+
+    def _let_jobs_be_read_only(self) -> None:
+        guard = self.configuration.read_only_guard
+        self.engine.guards.of_read_only_jobs = Index([guard]) if guard else None
 
     def _in_force(self) -> dict[str, Any]:
         return self.audit.stamp() | {
@@ -273,11 +298,14 @@ class Proxy:
         await self.engine.close()
         self._upstream.close()
         await self.audit.flush(_FLUSH_TIME)
+        self._watcher.close()
+        findings = await self.plans.finish()
         if self._addressing:
             await _unless(hurry, self._addressing.finish())
-        findings = self.engine.summary_findings()
+        findings += self.engine.summary_findings()
         await self.audit.flush(_FLUSH_TIME)
         stop = records.Stop(**self.audit.stamp(), exit_code=self.engine.run.exit_code)
+        stop.interrupted = self.engine.run.was_interrupted or UNSET
         report = self._summary.report(stop)
         stop.totals = {
             "calls": self.engine.calls,
@@ -298,7 +326,7 @@ class Proxy:
         silent = listeners.handshakes and not (self.engine.calls or self.gateway.rejected)
         if listeners.ca_rejections or silent:
             findings.append(Finding(f"A client rejected the proxy's CA. {ca_fix(sys.platform)}"))
-        if not self.engine.calls:
+        if not (self.engine.calls or self.plans.is_refused):
             cause = "Check that the tool honours HTTPS_PROXY."
             if self.gateway.rejected:
                 cause = "It refused each request as malformed or too large."

@@ -23,6 +23,8 @@ class Client:
     left: asyncio.Future[None] = field(default_factory=asyncio.Future)
     label: str | None = None
     """The job that it says it belongs to."""
+    is_read_only: bool = False
+    """Whether that job has asked to have its writes refused."""
 
 
 class Clock:

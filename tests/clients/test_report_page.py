@@ -34,6 +34,7 @@ def log():
         yield line("request", number, method=method, path=path_of(number), **fields)
     for number in range(0, WRITES, 2):
         yield line("address", path=path_of(number), address=f'azurerm_subnet.all["s{number // 2}"]')
+    yield line("stop", exit_code=0)
 
 
 @pytest.fixture
@@ -82,9 +83,23 @@ def test_the_timeline_has_the_whole_run_by_address_and_can_be_filtered(page):
     assert page.get_log("browser") == []
 
 
-def test_an_id_stays_on_one_line_and_the_page_in_its_window(page):
-    page.set_window_size(500, 900)
-    lines = """return [...document.querySelectorAll("code, .whole")]
-        .map((id) => id.getClientRects().length)"""
-    assert set(page.execute_script(lines)) == {1}
-    assert page.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+@pytest.mark.parametrize("width", [390, 1280])
+def test_nothing_scrolls_sideways(page, width):
+    size = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    scrolling = """return [...document.querySelectorAll("html, body *")]
+        .filter((one) => one.scrollWidth > one.clientWidth + 1 && one.clientWidth)
+        .filter((one) => !one.parentElement || getComputedStyle(one).overflowX == "auto")
+        .map((one) => one.tagName)"""
+    assert page.execute_script("return innerWidth") == width
+    assert page.execute_script(scrolling) == []
+
+
+def test_a_run_that_succeeded_has_nothing_red(page):
+    colours = """return [...document.querySelectorAll(".verdict, .failed .running")]
+        .map((one) => getComputedStyle(one).getPropertyValue("--tone"))"""
+    red = page.execute_script(
+        "return getComputedStyle(document.documentElement).getPropertyValue('--failed')"
+    )
+    assert len(page.execute_script(colours)) == 2
+    assert red not in page.execute_script(colours)

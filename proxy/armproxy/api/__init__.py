@@ -3,6 +3,7 @@
 from armproxy.api.context import (
     Conflict,
     Context,
+    Deletion,
     LookupFailedError,
     Operation,
     Outcome,
@@ -49,6 +50,7 @@ __all__ = [
     "Context",
     "Decision",
     "Decisions",
+    "Deletion",
     "Finding",
     "GraphPath",
     "Guard",

@@ -49,6 +49,20 @@ class Run:
     """The command's, once it has ended."""
     in_state: Collection[tuple[str, str]] | None = field(default=None, repr=False)
     """The type and ID of each resource in Terraform's state after the command, if it was read."""
+    tools: set[str] = field(default_factory=set)
+    """Those of `terraform`, `tofu` and `pulumi` that the command has been seen to run."""
+    was_interrupted: bool = False
+    """Whether the command got a signal to stop."""
+
+
+@dataclass(frozen=True)
+class Deletion:
+    """A resource that a plan would delete."""
+
+    address: str
+    paths: Sequence[str]
+    """Those in ARM or Graph of what would go. It has none if it is another provider's."""
+    is_replaced: bool = False
 
 
 class LookupFailedError(Exception):

@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from armproxy.api.context import Context, Operation, Run
-from armproxy.api.decisions import Decisions, Finding
+from armproxy.api.context import Context, Deletion, Operation, Run
+from armproxy.api.decisions import Decisions, Finding, Refuse
 from armproxy.api.match import Match
 from armproxy.protocol.messages import Request, Response
 
@@ -92,3 +92,7 @@ class Guard(Rule):
     def label(self) -> str:
         """How the first line of a run names it."""
         return self.id
+
+    def on_plan(self, deletions: Sequence[Deletion]) -> Refuse | None:
+        """Under `run`, for a plan that is made or applied. A refusal fails the run."""
+        return None

@@ -46,8 +46,11 @@ class AuditLog:
 
     def stamp(self) -> dict[str, Any]:
         """The fields that every record has."""
-        time = datetime.fromtimestamp(self._clock.now(), UTC)
+        time = self.time_ago(0)
         return {"v": VERSION, "time": time, "run": self.run_id, "label": self.label or UNSET}
+
+    def time_ago(self, seconds: float) -> datetime:
+        return datetime.fromtimestamp(self._clock.now() - seconds, UTC)
 
     async def write(self, record: AnyRecord) -> bool:
         """Whether the record is in the log."""

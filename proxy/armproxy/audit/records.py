@@ -58,6 +58,7 @@ class Use(Struct, gc=False):
     scope: str
     caller: str | None = None
     calls: Count = 1
+    label: str | UnsetType = UNSET
 
 
 class Record(Struct, tag_field="event", kw_only=True, gc=False):
@@ -93,6 +94,7 @@ class Reload(InForce, tag="reload", kw_only=True):
 class Stop(Record, tag="stop", kw_only=True):
     totals: dict[str, Any] = {}
     exit_code: int | None = None
+    interrupted: bool | UnsetType = UNSET
     usage: tuple[Use, ...] | UnsetType = UNSET
     """What no `usage` record has had."""
 
@@ -112,7 +114,7 @@ class RuleError(Record, tag="rule_error", kw_only=True):
 
 
 class Address(Record, tag="address", kw_only=True, omit_defaults=True):
-    """What Terraform or OpenTofu calls the path of a recorded call."""
+    """What the tool calls the path of a recorded call."""
 
     path: str
     address: str | None = None
@@ -122,6 +124,24 @@ class Address(Record, tag="address", kw_only=True, omit_defaults=True):
     """Where the tool ran for an orphan, if that was below the working folder."""
     stack: str | None = None
     """A hash of the project's folder and workspace, where it is known whose the path is."""
+    unit: str | None = None
+    """The folder of its Terragrunt unit."""
+    tool: str | None = None
+    """Only for Pulumi."""
+    changed: tuple[str, ...] = ()
+    """The attributes in which the state differs from the one in the saved plan."""
+
+
+class Plan(Record, tag="plan", kw_only=True, omit_defaults=True):
+    """A saved plan that the run made or applied."""
+
+    command: Literal["plan", "apply"]
+    digest: str | None = None
+    rule: str | None = None
+    """The guard that refused it."""
+    applied: bool = False
+    addresses: tuple[str, ...] = ()
+    """What that guard spared. None is named if the plan could not be read."""
 
 
 class CallRecord(Record, kw_only=True):
@@ -159,6 +179,16 @@ class Ending(CallRecord, kw_only=True):
     duration_ms: Milliseconds
     correlation_id: str | Absent = UNSET
     error: Error | Absent = UNSET
+    abandoned: bool | UnsetType = UNSET
+    """Its client had stopped waiting for it."""
+    settling: bool | UnsetType = UNSET
+    """A `settled` record will follow."""
+
+
+class Settled(CallRecord, tag="settled", kw_only=True):
+    """The client has stopped reading what it wrote."""
+
+    duration_ms: Milliseconds
 
 
 class Request(Ending, tag="request", kw_only=True):
@@ -172,6 +202,12 @@ class Request(Ending, tag="request", kw_only=True):
     """The same for calls of one run with the same caller, query and body."""
     creates: bool | UnsetType = UNSET
     """It is a PUT whose caller had just read its target as missing."""
+    existed: bool | UnsetType = UNSET
+    """It is a PUT that failed, and its target had just been read."""
+    changed: tuple[str, ...] | UnsetType = UNSET
+    """The properties that a write changed, if its target had been read before."""
+    created: str | UnsetType = UNSET
+    """The path of the object that a POST to Graph made."""
     throttled: Count | UnsetType = UNSET
     """How many of Azure's replies to it were throttling. A busy resource's 429 is not."""
     throttled_ms: Milliseconds | UnsetType = UNSET
@@ -185,6 +221,6 @@ class Operation(Ending, tag="operation", kw_only=True):
     saved_ms: Milliseconds | UnsetType = UNSET
 
 
-AnyRecord = (
-    Start | Reload | Stop | Usage | RuleError | Address | Write | Decision | Request | Operation
+AnyRecord = (Start | Reload | Stop | Usage | RuleError | Address | Plan) | (
+    Write | Decision | Request | Operation | Settled
 )

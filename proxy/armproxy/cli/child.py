@@ -67,11 +67,11 @@ class Child:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         """Raises OSError if the command cannot start."""
         self._signals: asyncio.Queue[int] = asyncio.Queue()
-        on_stop_signals(self._signals.put_nowait)
+        on_stop_signals(self._note_signal)
         line = _on_windows(command) if sys.platform == "win32" else command
         # Inherited descriptors stay open, for `<(…)` and make's job server.
         self._process = subprocess.Popen(line, env=environment, close_fds=False)
-        self.pid = self._process.pid
+        self.pid, self.was_signalled = self._process.pid, False
         self._witness = None if sys.platform == "win32" else _Witness()
 
     async def wait(self) -> int:
@@ -81,6 +81,10 @@ class Child:
         relay.cancel()
         await asyncio.wait([relay])
         return code if code >= 0 else 128 - code
+
+    def _note_signal(self, number: int) -> None:
+        self.was_signalled = True
+        self._signals.put_nowait(number)
 
     async def _relay_signals(self) -> None:
         witness = self._witness

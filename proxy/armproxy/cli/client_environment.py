@@ -8,16 +8,18 @@ from armproxy.files import write_temporary
 from armproxy.protocol.clouds import Hosts
 from armproxy.tls import trust
 from armproxy.transport import addresses
-from armproxy.transport.access import LABELLED_USER, USER
+from armproxy.transport.access import Job
 
 # The last is the instance metadata service, which must be asked from this machine.
 _ALWAYS_DIRECT = ("localhost", "127.0.0.1", "::1", "169.254.169.254")
 
 
-def proxy_url(host: str, port: int, password: str | None, label: str | None = None) -> str:
-    user = f"{LABELLED_USER}{label}" if label else USER
+def proxy_url(host: str, port: int, password: str | None, job: Job | None = None) -> str:
+    job = job or Job()
     # Some clients send no user that has no password.
-    credentials = f"{user}:{quote(password or 'none', safe='')}@" if password or label else ""
+    credentials = (
+        f"{job.user}:{quote(password or 'none', safe='')}@" if password or any(job) else ""
+    )
     return f"http://{credentials}{addresses.join_authority(host, port)}"
 
 

@@ -41,6 +41,13 @@ class Configuration:
         return sorted(guards, key=lambda guard: (guard.priority, guard.id))
 
     @property
+    def read_only_guard(self) -> Rule | None:
+        """For the jobs that ask for it, also while it is off for all others."""
+        table = self.settings.rules.get("read-only", {}) | {"enabled": True}
+        kind = self.catalog.classes.get("read-only")
+        return Catalog({kind.id: kind}).build({kind.id: table}, "settings")[0] if kind else None
+
+    @property
     def summary(self) -> str:
         """The mode, the guards and the file."""
         mode: str = self.settings.mode

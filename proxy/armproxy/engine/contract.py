@@ -32,7 +32,7 @@ _ALLOWED: dict[str, tuple[type, ...]] = {
     "on_operation_end": (Note,),
 }
 _ALLOWED_IN_GUARDS = _ALLOWED | {"on_arrival": (Refuse, Note), "on_request": (Refuse, Note)}
-_HOOKS = (*_ALLOWED, "on_start", "on_summary")
+_HOOKS = (*_ALLOWED, "on_start", "on_summary", "on_plan")
 _FIELD_TYPES: dict[str, type | UnionType] = {
     "reason": str,
     "key": str,

@@ -1,15 +1,16 @@
 """The engine's face: a request goes in, and the client's response comes out, on record."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from armproxy.api import Finding, Request, Response, Rule, Run
+from armproxy.api import Finding, Request, Response, Rule, Run, effects
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
 from armproxy.engine import replies
 from armproxy.engine.context import Facilities
 from armproxy.engine.exchange import ClientLeft, Exchange
 from armproxy.engine.failed_reads import FailedReads
+from armproxy.engine.guards import Guards
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
 from armproxy.engine.meter import Meter
@@ -44,6 +45,7 @@ class Engine:
         """Raises SettingsError for a rule that does not have the shape of one."""
         self.run = run or Run()
         self.calls = 0
+        self.on_call: Callable[[], None] = lambda: None
         self.meter: Meter | None = None
         self.index = index = Index(())
         self.writes = Writes(clock.monotonic)
@@ -53,6 +55,7 @@ class Engine:
         self.usage = Usage(audit, limits, clock)
         self._shared = shared = Facilities(limits, clock, say, self.run, self.writes, self.usage)
         self._recorder = recorder = Recorder(audit, clock, shared.observes)
+        self.settling = recorder.settling
         self.hooks = hooks = Hooks(shared, recorder)
         pacer = Pacer(limits, recorder, clock)
         self._tracking = Tracking(shared, index, hooks, recorder, own_token)
@@ -60,8 +63,9 @@ class Engine:
         self.tracker, self.follower = self._tracking.tracker, self._tracking.follower
         waits = Waits(shared, self.follower)
         self._redeploying = again = Redeploying(shared, recorder, self.handle)
+        self.guards = Guards(shared, hooks, recorder)
         self._pipeline = Pipeline(
-            shared, index, hooks, recorder, waits, self._tracking, pacer, again
+            shared, index, hooks, recorder, self.guards, waits, self._tracking, pacer, again
         )
         self.use_rules(rules, observing=observing, require_audit=require_audit)
 
@@ -102,6 +106,7 @@ class Engine:
 
     async def close(self) -> None:
         await self._tracking.close()
+        self.settling.close()
         await self.usage.close()
 
     async def handle(
@@ -109,6 +114,7 @@ class Engine:
     ) -> Response | None:
         """The client's response, or None when its connection must be closed without one."""
         self.calls += 1
+        self.on_call()
         request = self._redeploying.follow(request)
         clock, name = self._clock, f"{self._audit.run_id}-{self.calls}"
         exchange = Exchange(
@@ -116,6 +122,8 @@ class Engine:
         )
         exchange.first_attempt = first_attempt
         write = exchange.write = self.writes.arrive(request, exchange) if request.is_write else None
+        if write and not effects.only_reads(request):
+            self.settling.note_write(request)
         response: Response | None = None
         fault: SendError | None = None
         error: records.Error | None = None
@@ -169,7 +177,9 @@ class Engine:
         self._tracking.note_end(exchange, write)
 
     def _count(self, exchange: Exchange) -> None:
+        label = exchange.client.label
         if exchange.write is None:
-            self.usage.count_read(exchange.original)
+            self.usage.count_read(exchange.original, label)
+            self.settling.note_read(exchange.original)
         for lookup in exchange.needed_lookups() if exchange.lookups else ():
-            self.usage.count_lookup(lookup)
+            self.usage.count_lookup(lookup, label)

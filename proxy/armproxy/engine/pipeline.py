@@ -57,14 +57,12 @@ class Pipeline:
     index: Index
     hooks: Hooks
     recorder: Recorder
+    guards: Guards
     waits: Waits
     tracking: Tracking
     pacer: Pacer
     redeploying: Redeploying
     require_audit: bool = False
-
-    def __post_init__(self) -> None:
-        self._ask_guards = Guards(self.shared, self.hooks, self.recorder).refusal
 
     async def run(self, exchange: Exchange) -> Response:
         """The client's response, before notes are added. Raises ClientLeft and SendError."""
@@ -75,8 +73,12 @@ class Pipeline:
         if is_heavy and plan.sees_early(original):
             # In a thread, so that other clients are served meanwhile.
             await asyncio.to_thread(getattr, original, "document")
+        if exchange.client.is_read_only and (refusal := await self.guards.for_job(exchange)):
+            return refusal
         guards = plan.guards_on_arrival if write else ()
-        if guards and (refusal := await self._ask_guards(guards, "on_arrival", exchange, original)):
+        if guards and (
+            refusal := await self.guards.refusal(guards, "on_arrival", exchange, original)
+        ):
             return refusal
         if original.method == "POST" and original.key in _BATCHES and not plan.guards_on_request:
             note = Note("This is a batch. Rules did not look at the calls inside it.")
@@ -92,7 +94,7 @@ class Pipeline:
             if self.index is not index:  # A reload while it waited can have brought a guard.
                 index, guarded = self.index, self.index.plan(original)
                 guards = guarded.guards_on_arrival if write else ()
-                if refusal := await self._ask_guards(guards, "on_arrival", exchange, original):
+                if refusal := await self.guards.refusal(guards, "on_arrival", exchange, original):
                     return refusal
             request = await self._on_request(exchange, plan) if plan.on_request else original
             if isinstance(request, Response):
@@ -100,7 +102,7 @@ class Pipeline:
             # A rewrite can bring a call under a guard that did not match it.
             guards = (guarded if request is original else index.plan(request)).guards_on_request
             if guards and (
-                refusal := await self._ask_guards(guards, "on_request", exchange, request)
+                refusal := await self.guards.refusal(guards, "on_request", exchange, request)
             ):
                 return refusal
             if write and request.is_write:
@@ -112,7 +114,7 @@ class Pipeline:
                 ):
                     return await self._withhold(exchange, why, again)
                 writes.send(write, request)
-                self.shared.usage.count_write(request)
+                self.shared.usage.count_write(request, exchange.client.label)
             response, asked = await self._send(exchange, request, plan)
             verdict = (
                 await self._on_response(exchange, asked, request, response) if asked else response

@@ -8,16 +8,18 @@ from typing import Any, TypeVar
 
 from msgspec import UNSET, UnsetType
 
-from armproxy.api import AzureError, Decision, Note, Redeploy, Request, Response
+from armproxy.api import AzureError, Decision, Note, Outcome, Redeploy, Request, Response, effects
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
 from armproxy.engine import replies
 from armproxy.engine.exchange import Exchange
+from armproxy.engine.settling import Settling
 from armproxy.operations.tracker import Tracked
 from armproxy.ports import Clock
 
 Result = TypeVar("Result")
 
+_MOST_PROPERTIES = 50
 _REDACT_IN_THREAD = 32 * 2**10
 
 
@@ -27,6 +29,7 @@ class Recorder:
         self._audit = audit
         self._clock = clock
         self._observes = observes
+        self.settling = Settling(audit, clock)
         # Its key is never written, so a fingerprint cannot be used to test a guess at a value.
         self._digest = hashlib.blake2b(key=secrets.token_bytes(32), digest_size=6)
 
@@ -37,13 +40,15 @@ class Recorder:
         exchange: Exchange,
         request: Request | None = None,
         response: Response | None = None,
+        *,
+        is_enforced: bool = False,
     ) -> bool:
         """Whether it may now take effect. A note needs no more: it goes to the client's error."""
         exchange.touched = True
         record = records.Decision(
             **self._about(exchange),
             rule=rule_id,
-            applied=not self._observes(rule_id),
+            applied=is_enforced or not self._observes(rule_id),
             decision="retry" if isinstance(decision, Redeploy) else type(decision).__name__.lower(),
             reason=fields.plain(decision.reason),
         )
@@ -91,13 +96,39 @@ class Recorder:
             record.throttled_ms, record.queued_ms, record.retry_wait_ms = waits
         if exchange.write and exchange.write.creates:
             record.creates = True
+        elif error and request.method == "PUT" and exchange.write and exchange.write.last_read:
+            record.existed = True
         if exchange.throttled or (response and response.status == 429):
             record.throttled = exchange.throttled
         if response:
             record.status, record.request_id = response.status, fields.request_id(response)
             record.correlation_id = fields.correlation_id(response)
             exchange.correlation_id = exchange.correlation_id or record.correlation_id
+        if exchange.write and exchange.client.left.done():
+            record.abandoned = True
+        if exchange.write and response and response.ok:
+            self._add_effect(record, exchange, exchange.write.last_read, response)
         return record
+
+    def _add_effect(
+        self, record: records.Request, exchange: Exchange, read: Response | None, response: Response
+    ) -> None:
+        """What a write that worked has done."""
+        sent, reply = exchange.sent, exchange.reply
+        if not (sent and reply and reply.ok):  # A rule answered, since the result was in place.
+            record.changed = ()
+            return
+        changed = effects.changed_properties(sent, read, reply)
+        if changed is not None:
+            record.changed = tuple(fields.plain(name) for name in changed[:_MOST_PROPERTIES])
+        if created := effects.created_by(sent, response):
+            record.created = created
+        if not (record.operation or record.abandoned) and (created or sent.method != "POST"):
+            self._await_settling(record, exchange, created or sent.path)
+
+    def _await_settling(self, record: records.Ending, exchange: Exchange, path: str) -> None:
+        if self.settling.begin(exchange.original, path, self._about(exchange), exchange.arrived):
+            record.settling = True
 
     async def error(self, error: AzureError, exchange: Exchange) -> records.Error:
         redact = self._audit.redactor(exchange.quotable())
@@ -118,6 +149,10 @@ class Recorder:
             correlation_id=exchange.correlation_id,
             error=error or UNSET,
         )
+        if operation.is_abandoned:
+            record.abandoned = True
+        elif operation.outcome is Outcome.SUCCEEDED and exchange.original.method != "POST":
+            self._await_settling(record, exchange, exchange.original.path)
         self._audit.post(record)
 
     def _fingerprint(self, request: Request) -> str:

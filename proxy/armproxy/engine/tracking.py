@@ -12,10 +12,10 @@ from armproxy.engine.recorder import Recorder
 from armproxy.engine.watching import Watching
 from armproxy.engine.writes import State, Write
 from armproxy.operations import addresses, readings
-from armproxy.operations.follower import Follower, TokenSource
+from armproxy.operations.follower import GRACE, Follower, TokenSource
 from armproxy.operations.readings import Source
 from armproxy.operations.tracker import MAX_AGE, Tracked, Tracker
-from armproxy.protocol.clients import waits_long
+from armproxy.protocol.clients import keeps_state, waits_long
 
 _LINGERS = 120
 """Seconds within which a client reads what it has deleted."""
@@ -35,7 +35,7 @@ class Tracking:
         self.follower = Follower(self.tracker, shared.send, shared.clock, own_token, take_room)
         self._writes, self._usage, self._clock = shared.writes, shared.usage, shared.clock
         self.watching = Watching(self.tracker, shared.send, shared.clock, take_room)
-        self.index = index
+        self.index, self._run = index, shared.run
         self._hooks = hooks
         self._recorder = recorder
         self._telling: dict[Tracked[Exchange], asyncio.Task[None]] = {}
@@ -72,6 +72,7 @@ class Tracking:
             self._begin(deletion, deletion.sent, response)
         if polled := self.tracker.find(request):
             exchange.operation = polled[0]
+            polled[0].met_error = response.status >= 400 and response.status != 404
             self.tracker.observe(*polled, response, self._clock.monotonic(), request)
 
     async def told(self, operation: Tracked[Exchange]) -> None:
@@ -105,9 +106,19 @@ class Tracking:
             self._deletions.pop((sent.caller.key, sent.key))
             self.tracker.observe_first(operation, response)
 
+    def _is_abandoned(self, operation: Tracked[Exchange]) -> bool:
+        """A tool with a state waits for each operation. az can be told not to."""
+        if operation.met_error or not keeps_state(operation.request):
+            return False
+        silence = self._clock.monotonic() - operation.client_polled
+        has_polled = operation.client_polled > operation.began
+        has_stopped_polling = has_polled and silence > operation.interval + GRACE
+        return has_stopped_polling or self._run.exit_code is not None
+
     def _ended(self, operation: Tracked[Exchange]) -> None:
         exchange = operation.owner
         self.follower.forget(operation)
+        operation.is_abandoned = self._is_abandoned(operation)
         for source, url in operation.urls.items() if operation.error else ():
             if source is not Source.RESOURCE:
                 _, path = addresses.address_of(operation.request, url).place
@@ -115,7 +126,7 @@ class Tracking:
         if exchange.watch:
             exchange.saved = exchange.watch.saved()
             self.watching.wake(exchange.watch)
-        self._usage.count_contents(operation.request, operation.poller)
+        self._usage.count_contents(operation.request, operation.poller, exchange.client.label)
         if operation.error is None:
             self._recorder.operation(operation, None)
         if exchange.write and exchange.write.state is State.RUNNING:

@@ -37,42 +37,42 @@ class Usage:
         self._tasks: set[asyncio.Task[None]] = set()
         self._slots = asyncio.Semaphore(_MAX_READING)
 
-    def count_read(self, read: Request) -> None:
+    def count_read(self, read: Request, label: str | None) -> None:
         """This is on the path of every read, so the action is spelled out only once."""
         path = read.key
         place = path.partition("/providers/")[0] or "/".join(path.split("/", 5)[:5])
-        key = read.type, place if read.resource else "", read.caller.object_id
+        key = read.type, place if read.resource else "", read.caller.object_id, label
         if use := self._uses.get(key):
             use.calls += 1
         elif key not in self._uses:
-            self._put(key, _use_of(read))
+            self._put(key, _use_of(read), label)
 
-    def count_lookup(self, lookup: Request) -> None:
+    def count_lookup(self, lookup: Request, label: str | None) -> None:
         if lookup.is_write and lookup.resource:
-            self._add(filter(None, [need_of(lookup.method, lookup.resource)]), lookup)
+            self._add(filter(None, [need_of(lookup.method, lookup.resource)]), lookup, label)
         else:
-            self.count_read(lookup)
+            self.count_read(lookup, label)
 
-    def count_write(self, write: Request) -> None:
+    def count_write(self, write: Request, label: str | None) -> None:
         resource = write.resource
         if resource is None or write.method == "DELETE":
             return
         if write.type == DEPLOYMENTS:
             if (resource.action and resource.action.lower()) in _TEMPLATE_CALLS:
-                self._parse(write, lambda: _template_needs(write, scope_of(resource)))
+                self._parse(write, label, lambda: _template_needs(write, scope_of(resource)))
         elif write.type == _STACKS and write.method == "PUT":
             unread = Need(records.UNREAD_DEPLOYMENT, scope := scope_of(resource))
-            self._parse(write, lambda: {unread, *_template_needs(write, scope)})
+            self._parse(write, label, lambda: {unread, *_template_needs(write, scope)})
         elif write.method != "POST" and may_link(write.lowered):
             kind, scope = resource.type, scope_of(resource)
             self._parse(
-                write, lambda: list(linked_needs(kind, resource.key, write.document, scope))
+                write, label, lambda: list(linked_needs(kind, resource.key, write.document, scope))
             )
 
-    def count_contents(self, deployment: Request, caller: Request) -> None:
+    def count_contents(self, deployment: Request, caller: Request, label: str | None) -> None:
         """Of a deployment that has ended. `caller` has its sender's freshest token."""
         if deployment.type == DEPLOYMENTS and deployment.method == "PUT" and deployment.resource:
-            self._start(self._read_contents(deployment, deployment.resource, caller))
+            self._start(self._read_contents(deployment, deployment.resource, caller, label))
 
     def take(self) -> tuple[records.Use, ...]:
         """What has been counted since the last time."""
@@ -97,29 +97,33 @@ class Usage:
         if uses := self.take():
             self._audit.post(records.Usage(**self._audit.stamp(), usage=uses))
 
-    def _put(self, key: tuple[str | None, ...], use: records.Use | None) -> None:
+    def _put(self, key: tuple[str | None, ...], use: records.Use | None, label: str | None) -> None:
+        if use and label:
+            use.label = label
         if len(self._uses) >= MAX_ENTRIES:
             self._flush()
         self._uses[key] = use
 
-    def _add(self, needs: Iterable[Need], request: Request) -> None:
+    def _add(self, needs: Iterable[Need], request: Request, label: str | None) -> None:
         caller = request.caller.object_id
         for need in set(needs):
             action, scope = records.IF_LISTED * need.is_guess + need.action, need.scope
-            key = "need", action.lower(), scope.lower(), caller
+            key = "need", action.lower(), scope.lower(), caller, label
             if use := self._uses.get(key):
                 use.calls += 1
             else:
-                self._put(key, records.Use(_short(action), _short(scope), caller))
+                self._put(key, records.Use(_short(action), _short(scope), caller), label)
 
-    def _parse(self, write: Request, needs: Callable[[], Iterable[Need]]) -> None:
+    def _parse(
+        self, write: Request, label: str | None, needs: Callable[[], Iterable[Need]]
+    ) -> None:
         async def in_thread() -> None:
-            self._add(await asyncio.to_thread(needs), write)
+            self._add(await asyncio.to_thread(needs), write, label)
 
         if len(write.body) > _PARSE_IN_THREAD or "Content-Encoding" in write.headers:
             self._start(in_thread())
         else:
-            self._add(needs(), write)
+            self._add(needs(), write, label)
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
@@ -138,7 +142,9 @@ class Usage:
             await self._sleep(1)
         return await self._limits.send(lookup)
 
-    async def _read_contents(self, write: Request, deployment: ResourceId, caller: Request) -> None:
+    async def _read_contents(
+        self, write: Request, deployment: ResourceId, caller: Request, label: str | None
+    ) -> None:
         scope, is_read = scope_of(deployment), False
         try:
             async with self._slots:
@@ -146,12 +152,14 @@ class Usage:
                 if not contents.is_whole:
                     get = partial(self._look_up, caller)
                     async for need in needs_in_steps(deployment, contents, get):
-                        self._add([need], caller)
+                        self._add([need], caller, label)
                 is_read = True
         except LookupFailedError:
             pass
         finally:
-            self._add([] if is_read else [Need(records.UNREAD_AT + deployment.path, scope)], caller)
+            self._add(
+                [] if is_read else [Need(records.UNREAD_AT + deployment.path, scope)], caller, label
+            )
 
 
 def _use_of(read: Request) -> records.Use | None:

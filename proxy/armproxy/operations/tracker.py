@@ -54,6 +54,9 @@ class Tracked(Generic[Owner]):
     """Addresses that a poll's reply has replaced. Many clients go on polling them."""
     fallback: tuple[Outcome, AzureError | None] | None = None
     """How it ended by a lesser sign, which counts only if nothing better is ever read."""
+    met_error: bool = False
+    """Whether its client's last poll failed, which is another reason to give up than time."""
+    is_abandoned: bool = False
     joined_by_other_values: bool = False
     """Azure's message can then quote a later write, whose values this one's redaction misses."""
 

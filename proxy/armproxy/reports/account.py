@@ -3,7 +3,9 @@
 The terminal, the job summary and every format of a report show these words.
 """
 
+import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -12,8 +14,9 @@ from armproxy.protocol.messages import READ_METHODS
 from armproxy.reports import model, wording
 from armproxy.reports.wording import counted, duration
 
-_INTERRUPTED = (129, 130, 137, 143)
 _SIMULATED = "SIMULATED: nothing reached Azure."
+_RESOURCES_IN_BRIEF = 10
+"""Times the limit of another section, since each takes one line."""
 _SCOPES_IN_BRIEF = 3
 _CAUSES_IN_BRIEF = 3
 _SLOWEST_IN_BRIEF = 3
@@ -44,27 +47,74 @@ def verdict(report: model.Report) -> str:
     if report.filters.keys() - {"run", "label"}:
         return "".join(said)
     run = report.runs[-1] if report.runs else None
-    failures = [call for call in report.failures if run is None or call.run == run.id]
-    orphans = [one for one in report.orphans if run is None or one.run == run.id]
-    said += [_ending(run, is_one_of_many=len(report.runs) > 1)] if run else []
-    if failures:
-        said.append(_last_failure(failures))
-    elif orphans:
-        said.append(f"Azure went on to create {wording.name(orphans[-1])}, which the state lacks.")
-    elif run and run.exit_code and run.exit_code not in _INTERRUPTED:
-        said.append("No call to Azure stayed failed (a 404 does not count), so see its own output.")
-    return " ".join(filter(None, said))
+    if run:
+        said += [_ending(run, is_one_of_many=len(report.runs) > 1), *_refused_plans(run)]
+    return " ".join(filter(None, [*said, *_causes(report, run)]))
+
+
+def tone(report: model.Report) -> str:
+    """The colour of the verdict. A tool can put up with a failed call, and succeed."""
+    run = report.runs[-1] if report.runs else model.Run("")
+    if run.exit_code or any(plan.applied for plan in run.refused_plans):
+        return "failed"
+    has_trouble = bool(report.failures or report.orphans)
+    if run.exit_code == 0:
+        return "canceled" if has_trouble else "succeeded"
+    return "failed" if has_trouble else "unknown"
 
 
 def _ending(run: model.Run, *, is_one_of_many: bool) -> str:
     if run.stop is None:
         return f"The {'last ' * is_one_of_many}run has no end: it was killed, or is still going."
     command = "The last run's command" if is_one_of_many else "The command"
-    if run.exit_code in _INTERRUPTED:
-        return f"{command} was interrupted (exit code {run.exit_code})."
-    if run.exit_code is None:
+    if run.exit_code is None or any(plan.applied for plan in run.refused_plans):
         return ""
+    if run.exit_code and run.interrupted:
+        return f"{command} was interrupted (exit code {run.exit_code})."
     return f"{command} exited with {run.exit_code}." if run.exit_code else f"{command} succeeded."
+
+
+def _refused_plans(run: model.Run) -> Iterator[str]:
+    for plan in run.refused_plans:
+        verb = "refused" if plan.applied else "would have refused"
+        why = (
+            f"would destroy {wording.listed(plan.addresses)}"
+            if plan.addresses
+            else "it cannot read"
+        )
+        yield f"The guard {plan.rule} {verb} a plan that {why}."
+
+
+def _causes(report: model.Report, run: model.Run | None) -> Iterator[str]:
+    late = [call for call in timeouts(report) if run is None or call.run == run.id]
+    failures = [call for call in _failures(report) if run is None or call.run == run.id]
+    orphans = [one for one in report.orphans if run is None or one.run == run.id]
+    if late:
+        names = list(dict.fromkeys(map(wording.name, late)))
+        # A sidecar does not see a job being cancelled.
+        how = "timed out" if run and run.exit_code else "timed out or was stopped"
+        yield f"The client {how} on {wording.listed(names)}."
+    if failures:
+        count = len(failures) + report.left_out.get("failures", 0)
+        yield f"{count:,} calls did not succeed, among them:" if count > 1 else ""
+        yield _last_failure(failures)
+    elif orphans:
+        created = wording.listed(list(map(wording.name, orphans)))
+        yield f"Azure went on to create {created}, which the state lacks."
+    elif run and run.exit_code and not (run.interrupted or late or run.refused_plans):
+        yield "No call to Azure stayed failed (a 404 does not count), so see its own output."
+
+
+def timeouts(report: model.Report) -> list[model.Call]:
+    """A client that succeeded had no need to wait, and one that was interrupted had no choice."""
+    excused = {run.id for run in report.runs if run.exit_code == 0 or run.interrupted}
+    return [call for call in report.abandoned if call.run not in excused]
+
+
+def _failures(report: model.Report) -> list[model.Call]:
+    """Without those of which nothing is known but that they timed out."""
+    late = {call.exchange for call in timeouts(report) if call.outcome == "unknown"}
+    return [call for call in report.failures if call.exchange not in late]
 
 
 def _last_failure(failures: list[model.Call]) -> str:
@@ -89,7 +139,9 @@ def _weight(call: model.Call) -> tuple[bool, bool, datetime]:
 
 def _lack(denial: model.Denial) -> str:
     place = "the linked resource" if denial.linked else ""
-    scope = " ".join(filter(None, (place, denial.scope)))
+    # An assignment's name is random, and it is no place for a permission.
+    own = re.split("/providers/microsoft.authorization/", denial.scope or "", flags=re.IGNORECASE)
+    scope = " ".join(filter(None, (place, own[0])))
     return f"{denial.action} on {scope}" if scope else denial.action
 
 
@@ -98,12 +150,22 @@ def sections(report: model.Report, most: int | None = None) -> list[Section]:
     is_brief = most is not None
     orphaned = {orphan.path for orphan in report.orphans}
     doubtful = {call.path for call in report.failures}
-    failures = [_failure(call, is_brief, call.path in orphaned) for call in report.failures]
+    failures = [_failure(call, is_brief, call.path in orphaned) for call in _failures(report)]
+    if tone(report) == "canceled":
+        failures = [replace(item, tone="canceled") for item in failures]
+    late = [_timeout(call, call.path in orphaned) for call in timeouts(report)]
     orphans = [_orphan(one, one.path in doubtful) for one in report.orphans]
     found = [
         Section("denials", "Missing permissions", list(_denials(report.denials, is_brief))),
         Section("failures", "What failed", failures),
+        Section("abandoned", "What timed out", late),
         Section("orphans", "Missing from the state", orphans),
+        Section(
+            "resources",
+            _changes_title(report),
+            list(map(_change, report.resources)),
+            needs_attention=False,
+        ),
         Section(
             "recovered",
             "What recovered",
@@ -117,14 +179,21 @@ def sections(report: model.Report, most: int | None = None) -> list[Section]:
 def _with_footer(section: Section, report: model.Report, most: int | None) -> Section:
     items, footer = section.items, wording.left_out(report, section.name)
     if most is not None:
-        items = items[-most:]
+        is_terse = section.name in ("resources", "abandoned")
+        items = items[-most * (_RESOURCES_IN_BRIEF if is_terse else 1) :]
         more = len(section.items) - len(items) + report.left_out.get(section.name, 0)
         command = _command("report", report, f"--run={report.runs[-1].id}" if report.runs else "")
         footer = f"And {more:,} more. To see them, run: {command}" if more else ""
     if section.name == "orphans":
-        folder = report.orphans[-1].folder
+        folders = {one.folder for one in report.orphans}
+        folder = folders.pop() if len(folders) == 1 else None
         command = _command("imports", report, f"--chdir={folder}" if folder else "")
-        footer = f"{footer} For their import blocks, run: {command}".strip()
+        what = (
+            "`pulumi import` commands" if report.orphans[-1].tool == "pulumi" else "import blocks"
+        )
+        # `imports` refuses the log of a simulation.
+        if not any(run.simulated for run in report.runs):
+            footer = f"{footer} For their {what}, run: {command}".strip()
     return replace(section, items=items, footer=footer)
 
 
@@ -138,7 +207,8 @@ def _denials(denials: list[model.Denied], is_brief: bool) -> Iterator[Item]:
     for denial in denials:
         grouped.setdefault((denial.action.lower(), denial.caller), []).append(denial)
     for (_, caller), group in grouped.items():
-        scopes = [("linked" if one.linked else "scope", one.scope) for one in group if one.scope]
+        places = (("linked" if one.linked else "scope", one.grant_at or "") for one in group)
+        scopes = [place for place in dict.fromkeys(places) if place[1]]
         shown = scopes[:_SCOPES_IN_BRIEF] if is_brief else scopes
         more = [("and", counted(len(scopes) - len(shown), "more scope"))] * (shown != scopes)
         whom = [("caller", caller)] if caller else []
@@ -154,13 +224,36 @@ def _failure(call: model.Call, is_brief: bool, is_orphan: bool) -> Item:
     details = [("call", f"{call.method} {call.path}"), *(("cause", cause) for cause in causes)]
     details += (("lacks", _lack(denial)) for denial in (() if is_brief else call.denials))
     details += (("note", note) for note in call.notes)
-    if call.creates and call.outcome == "unknown" and not (call.address or is_orphan):
-        details.append(("next", "If Terraform's state lacks it, `armproxy imports` has its block."))
+    details += _next_step(call, is_orphan)
     details += [("job", call.label)] if call.label else []
     details += [] if is_brief else [("began", wording.stamp(call.start))]
     details += filter(None, [wording.support_id(call)])
     headline = f"{call.outcome} after {duration(call.seconds)}{tries}: {wording.name(call)}"
     return Item(headline, details, call.outcome)
+
+
+def _next_step(call: model.Call, is_orphan: bool) -> list[tuple[str, str]]:
+    may_be_lost = call.creates and call.outcome == "unknown" and not (call.address or is_orphan)
+    return [
+        ("next", "If the state lacks it, `armproxy imports` says how to import it.")
+    ] * may_be_lost
+
+
+def _timeout(call: model.Call, is_orphan: bool) -> Item:
+    end = "Its end was not seen" if call.outcome == "unknown" else f"In Azure it {call.outcome}"
+    headline = f"timed out: {call.method} {wording.name(call)}. {end}."
+    return Item(headline, _next_step(call, is_orphan), "canceled")
+
+
+def _changes_title(report: model.Report) -> str:
+    counts = Counter(one.change for one in report.resources)
+    return f"What changed: {', '.join(f'{count:,} {change}' for change, count in counts.items())}"
+
+
+def _change(one: model.Resource) -> Item:
+    properties = f": {', '.join(one.properties)}" if one.properties else ""
+    headline = f"{one.change} {wording.name(one)}{properties} ({duration(one.seconds)})"
+    return Item(headline, tone="plain")
 
 
 def _orphan(orphan: model.Orphan, is_doubtful: bool) -> Item:
@@ -201,7 +294,8 @@ def waits(totals: model.Totals) -> list[str]:
 
 
 def time_in_brief(report: model.Report) -> list[Section]:
-    slowest = [call for call in report.slowest if call.polls is not None][:_SLOWEST_IN_BRIEF]
+    awaited = (call for call in report.slowest if call.polls is not None or call.seconds >= 1)
+    slowest = list(awaited)[:_SLOWEST_IN_BRIEF]
     lines = waits(report.totals)
     lines += (f"{duration(c.seconds)} for {c.method} {wording.name(c)}" for c in slowest)
     items = [Item(line) for line in lines]

@@ -10,6 +10,7 @@ from armproxy.reports.bounded import Latest
 from armproxy.reports.filters import LAST_RUN, Filters
 from armproxy.reports.joiner import Joiner
 from armproxy.reports.reading import SMALL_LINE_BYTES, Batch
+from armproxy.reports.resources import address_in, resources_of
 from armproxy.reports.tally import Tally
 
 DEFAULT_LIMIT = 200
@@ -17,6 +18,8 @@ MAX_ROWS = 10_000
 _MAX_ADDRESSES = 10_000
 _SKIPPED_SHOWN = 20
 _RUNS_SHOWN = 50
+_GUARDS = ("read-only", "protect")
+_INTERRUPTED = (129, 130, 137, 143)
 
 
 class Aggregate:
@@ -41,7 +44,7 @@ class Aggregate:
         self._runs_left_out = 0
         self._rule_errors = Latest[records.RuleError](self._limit)
         self._orphans = Latest[records.Address](self._limit)
-        self._addresses: OrderedDict[str, str] = OrderedDict()
+        self._addresses: OrderedDict[str, records.Address] = OrderedDict()
 
     def preview(self, tail: IO[bytes]) -> None:
         """Look at the end of the last log first, so that `read` need not keep what it outdates."""
@@ -84,6 +87,10 @@ class Aggregate:
             self._note_run(record)
             if isinstance(record, records.Stop):
                 self._joiner.end_run(record.run)
+        elif isinstance(record, records.Plan) and record.rule and record.run in self._runs:
+            refused = model.RefusedPlan(record.rule, record.applied, list(record.addresses))
+            self._runs[record.run].refused_plans[:-_RUNS_SHOWN] = []
+            self._runs[record.run].refused_plans.append(refused)
         elif isinstance(record, records.RuleError) and self._filters.covers_rule_error(record):
             self._rule_errors.add(record.time, record)
 
@@ -106,7 +113,7 @@ class Aggregate:
         if not filters.covers_job(record):
             return
         if record.address:
-            self._addresses[record.path] = record.address
+            self._addresses[record.path] = record
             self._addresses.move_to_end(record.path)
             if len(self._addresses) > _MAX_ADDRESSES:
                 self._addresses.popitem(last=False)
@@ -124,10 +131,13 @@ class Aggregate:
         run = self._runs[record.run]
         if isinstance(record, records.Stop):
             run.stop, run.exit_code = entries.time_of(record), record.exit_code
+            run.interrupted = bool(record.interrupted) or run.exit_code in _INTERRUPTED
         else:
             run.start, run.version, run.mode = entries.time_of(record), record.version, record.mode
             run.ci_run, run.commit = record.ci_run or None, record.commit or None
             run.simulated = bool(record.simulated)
+            run.guards = [rule for rule in _GUARDS if rule in record.rules]
+            run.observing = list(record.observing)
 
     def report(self) -> model.Report:
         self._joiner.close()
@@ -137,9 +147,10 @@ class Aggregate:
         report.runs, report.skipped = list(self._runs.values()), self._skipped
         report.rule_errors = list(map(entries.rule_error_entry, self._rule_errors.drain()))
         report.orphans = [
-            model.Orphan(one.run, one.path, one.address, one.folder)
+            model.Orphan(one.run, one.path, one.address and address_in(one), one.folder, one.tool)
             for one in self._orphans.drain()
         ]
+        report.resources = resources_of(self._tally.writes.drain(), self._addresses)
         totals = report.totals
         totals.records, totals.skipped_lines = self._records, self._skipped_lines
         totals.rule_errors = len(report.rule_errors) + self._rule_errors.left_out
@@ -153,7 +164,8 @@ class Aggregate:
         report.left_out = {name: count for name, count in left_out.items() if count}
         for about_calls in report.lists_of_calls():
             for entry in about_calls:
-                entry.address = self._addresses.get(entry.path)
+                known = self._addresses.get(entry.path)
+                entry.address = address_in(known) if known else None
         entries.make_harmless(report)
         report.verdict = account.verdict(report)
         return report

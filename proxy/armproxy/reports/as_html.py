@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
@@ -11,7 +10,6 @@ from typing import NamedTuple
 from armproxy.reports import account, model, wording
 
 _STEPS = (0.1, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200)
-_ID = re.compile(r"(?<!\S)(?=\S*?(?:/|\w-\w))\S+")
 _DAY = 86400
 _MAX_TICKS = 6
 
@@ -56,7 +54,6 @@ def was_held(call: model.Row) -> bool:
 
 def render(report: model.Report) -> Iterator[str]:
     import jinja2
-    from markupsafe import Markup, escape
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
@@ -67,12 +64,8 @@ def render(report: model.Report) -> Iterator[str]:
         keep_trailing_newline=True,
     )
 
-    def unbroken(text: str) -> Markup:
-        """A browser would break a line at a hyphen inside an ID."""
-        return Markup(_ID.sub(r'<span class="whole">\g<0></span>', str(escape(text))))
-
     # The timeline's rows use filters and tests, which cost far less than a call.
-    environment.filters |= {"unbroken": unbroken, "bar": Chart.bar}
+    environment.filters |= {"bar": Chart.bar}
     environment.filters |= {"name": wording.name, "duration": wording.duration}
     environment.tests["held"] = was_held
     by_run: dict[str, list[model.Row]] = {}

@@ -18,6 +18,7 @@ def render(report: model.Report) -> Iterator[str]:
     yield "# armproxy report\n"
     for paragraph in (
         report.verdict,
+        wording.conditions(report),
         f"{wording.period(report)}, from {wording.source(report)}",
         f"Only: {wording.filters(report)}" if report.filters else "",
         wording.headline(report.totals),

@@ -16,6 +16,7 @@ def _lines(report: model.Report) -> Iterator[str]:
     if report.filters:
         yield f"Only: {wording.filters(report)}"
     yield wording.headline(report.totals)
+    yield from filter(None, [wording.conditions(report)])
     yield from filter(None, [wording.left_out(report, "joins")])
     for section in account.sections(report):
         yield from ("", *section_lines(section))

@@ -6,7 +6,7 @@ from msgspec import UNSET, Struct
 
 from armproxy.api import Request as Sent
 from armproxy.api import effects
-from armproxy.audit.records import CallRecord, Decision, Error, Operation, Request
+from armproxy.audit.records import CallRecord, Decision, Error, Operation, Request, Settled
 from armproxy.reports.model import Outcome
 
 _LOOK_BACK = 8
@@ -37,6 +37,9 @@ class Call(Struct, gc=False):
     operation: Operation | None = None
     outcome: Outcome = "unknown"
     is_open: bool = True
+    is_settling: bool = False
+    """Azure has finished, and its client may still be waiting."""
+    settled: Settled | None = None
     throttled: int = 0
     """The replies to it and to its polls that were throttling."""
     throttled_polls_ms: float = 0
@@ -49,7 +52,7 @@ class Call(Struct, gc=False):
     @property
     def subject(self) -> CallRecord:
         """The record that names the write, where `first` may be about one of its polls."""
-        return self.operation or self.request or self.first
+        return self.settled or self.operation or self.request or self.first
 
     @property
     def error(self) -> Error | None:
@@ -68,7 +71,7 @@ class Call(Struct, gc=False):
             self.throttled += throttled_in(request)
         if self.operation or request.operation == request.exchange:
             return
-        self.is_open = False
+        self.is_open, self.is_settling = False, bool(request.settling)
         if status is None or status == 202:
             self.outcome = "unknown"
         elif status < 400 and not request.error:
@@ -80,6 +83,18 @@ class Call(Struct, gc=False):
 
     def end(self, operation: Operation) -> None:
         self.operation, self.outcome, self.is_open = operation, operation.outcome, False
+        self.is_settling = bool(operation.settling)
+
+    def settle(self, settled: Settled) -> None:
+        self.settled, self.is_settling = settled, False
+
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether its client stopped waiting, with no error from Azure to make it."""
+        request, operation = self.request, self.operation
+        if operation and operation.abandoned:
+            return not operation.error or operation.outcome != "unknown"
+        return bool(request and request.abandoned)
 
     def decide(self, new: Decision) -> None:
         """Each retry repeats the decisions of the try before it."""

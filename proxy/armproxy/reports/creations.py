@@ -27,6 +27,8 @@ class Creation:
     was_in_state: bool = False
     """At the end of its run."""
     stack: str | None = None
+    unit: str | None = None
+    tool: str | None = None
 
     @property
     def resource(self) -> ResourceId:
@@ -57,7 +59,11 @@ class Creations:
             creation = self._created.get(path_key(record.path))
             if creation:
                 creation.address, creation.was_in_state = record.address, not record.orphan
-                creation.stack = record.stack
+                creation.stack, creation.unit, creation.tool = (
+                    record.stack,
+                    record.unit,
+                    record.tool,
+                )
 
     def _note_put(self, record: records.Request) -> None:
         status, key = record.status, path_key(record.path)

@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from armproxy.api import AzureError
+from armproxy.api import AzureError, ResourceId, ResourceIdError
 from armproxy.audit import records
+from armproxy.protocol.actions import action_type
 from armproxy.protocol.denials import denials_in
 from armproxy.protocol.text import one_line, shortened
 from armproxy.reports import model
@@ -67,6 +68,7 @@ def bare_row(call: Call) -> BareRow:
             decisions += (intern(f"{seen.decision.rule}: {seen.decision.decision}"),)
     subject, outcome = call.subject, call.outcome
     run, method, path = intern(subject.run), intern(subject.method), subject.path
+    path = request.created or path if request else path
     return start, run, method, path, outcome, seconds, replied, waited, status, code, decisions
 
 
@@ -123,6 +125,7 @@ def call_entry(call: Call) -> model.Call:
         recovered_by=rescued,
         recovered_after=recovered_after,
         label=(ending or first).label or None,
+        abandoned=call.is_abandoned,
     )
 
 
@@ -179,3 +182,20 @@ def _harmless(value: Any) -> Any:
     if isinstance(value, Struct):
         make_harmless(value)
     return value
+
+
+def scope_to_grant(call: Call, denial: model.Denial) -> str | None:
+    """A role can be assigned only at what exists, and never at another assignment."""
+    try:
+        denied = ResourceId.parse(denial.scope or "")
+    except ResourceIdError:
+        return denial.scope
+    was_read = call.request and call.request.method == "PUT" and call.request.existed
+    may_be_new = denial.action.lower().endswith("/write") and call.first.method == "PUT"
+    is_no_scope = denied.namespace.lower() == "microsoft.authorization"
+    is_its_own = denial.action.lower().startswith(f"{action_type(denied)}/".lower())
+    if denied.scope and is_no_scope:
+        return str(denied.scope)
+    if denied.parent and is_its_own and may_be_new and not (was_read or denial.linked):
+        return str(denied.parent) if denied.parent.types else denial.scope
+    return denial.scope

@@ -1,18 +1,19 @@
-"""Terraform's import blocks for what Azure created and a state lacks."""
+"""Terraform's import blocks, or Pulumi's commands, for what Azure created and a state lacks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from armproxy.protocol.text import one_line
 from armproxy.reports.creations import Creation
+from armproxy.stacks import pulumi
 from armproxy.stacks.import_ids import hcl_string, import_id, type_at
 from armproxy.stacks.inventory import Inventory
 
 _NO_ADDRESS = "Its address was not found. Fill it in if your configuration declares this resource."
 _NO_ID = "The provider may import it by another ID than this. See the provider's documentation."
 _ELSEWHERE = "A run in another folder or workspace created it, so it may belong to another state."
-_NOT_MISSING = "Its creator did not look for it first, as Terraform does. Check whose it is."
-_UNKNOWN = "The outcome of its creation is unknown. Drop this block if it cannot be found."
+_NOT_MISSING = "Its creator did not look for it first. Check whose it is."
+_UNKNOWN = "The outcome of its creation is unknown. Leave it out if it cannot be found."
 _BAD_ENDS = {
     "failed": "Its creation failed, and Azure may have kept it in a failed state. Check first.",
     "canceled": "Its creation was canceled, and Azure may have kept it. Check first.",
@@ -27,7 +28,10 @@ class Import:
 
     @property
     def id(self) -> str | None:
-        kind = type_at(self.address or "") or ""
+        token, _ = pulumi.parts_of(self.address or "") or ("", "")
+        if pulumi.is_native(token):
+            return str(self.creation.resource)
+        kind = pulumi.terraform_type(token) or type_at(self.address or "") or ""
         return import_id(kind, self.creation.resource, self.creation.api_version)
 
     @property
@@ -71,19 +75,24 @@ def imports_of(
         if not address and (creation.was_in_state or not creation.was_missing):
             continue  # It is a part of another resource, or is no longer declared.
         address = address or creation.address
-        if address and (address in taken or not type_at(address)):
+        if address and (address in taken or not (type_at(address) or pulumi.parts_of(address))):
             address = None
         taken.update(filter(None, [address]))
         found.append(Import(creation, address, bool(stack and creation.stack not in (None, stack))))
     return found[::-1]
 
 
-def render(imports: Sequence[Import]) -> Iterator[str]:
-    """Always valid HCL: a block that needs a person's look is commented out."""
+def render(imports: Sequence[Import], *, for_pulumi: bool = False) -> Iterator[str]:
+    """Always valid HCL, or a valid script: what needs a person's look is commented out."""
     for number, one in enumerate(imports):
         doubts = [_UNKNOWN] * (one.creation.outcome == "unknown") + one.objections
-        spelled = hcl_string(one.id or str(one.creation.resource))
-        block = ["import {", f"  to = {one.address or 'TYPE.NAME'}", f"  id = {spelled}", "}"]
+        identifier = one.id or str(one.creation.resource)
+        if for_pulumi:
+            token, name = pulumi.parts_of(one.address or "") or ("TYPE", "NAME")
+            lines = [pulumi.import_command(token, name, identifier)]
+        else:
+            to = one.address or "TYPE.NAME"
+            lines = ["import {", f"  to = {to}", f"  id = {hcl_string(identifier)}", "}"]
         yield "\n" if number else ""
         yield from (f"# {doubt}\n" for doubt in doubts)
-        yield from (f"{'# ' if one.objections else ''}{one_line(line)}\n" for line in block)
+        yield from (f"{'# ' if one.objections else ''}{one_line(line)}\n" for line in lines)

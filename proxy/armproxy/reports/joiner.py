@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from armproxy.audit.records import AnyRecord, CallRecord, Decision, Operation, Request
+from armproxy.audit.records import AnyRecord, CallRecord, Decision, Operation, Request, Settled
 from armproxy.reports.calls import Call, throttled_in
 from armproxy.reports.setbacks import WORKED, Setbacks
 
@@ -46,7 +46,7 @@ class Joiner:
                         call.throttled += throttled_in(record)
                         call.throttled_polls_ms += record.throttled_ms or 0
                     continue
-                is_alone = not (call or record.operation or key in self._open)
+                is_alone = not (call or record.operation or record.settling or key in self._open)
                 # Only a DELETE that looked finished can turn out to be an operation.
                 if is_alone and record.method != "DELETE":
                     call = Call(record, [], size)
@@ -67,6 +67,8 @@ class Joiner:
                 if type(record) is Operation:
                     call.end(record)
                     setbacks.note_end(call)
+                elif type(record) is Settled:
+                    call.settle(record)
                 elif type(record) is Decision:
                     call.decide(record)
             else:
@@ -106,7 +108,7 @@ class Joiner:
 
     def _retire_batch(self) -> None:
         for key, call in self._old.items():
-            if call.is_open:
+            if call.is_open or call.is_settling:
                 self._open[key] = call
                 self._open_bytes += call.size
             else:
@@ -118,7 +120,7 @@ class Joiner:
         while self._open_bytes > OPEN_BYTES:
             _, call = self._open.popitem(last=False)
             self._open_bytes -= call.size
-            self.split += 1
+            self.split += call.is_open
             self._finished.append(call)
 
     def close(self) -> None:

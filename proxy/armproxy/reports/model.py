@@ -52,6 +52,8 @@ class Denied(Denial):
     caller: str | None
     """The object ID that its token claims."""
     calls: int = 0
+    grant_at: str | None = None
+    """`scope`, or what holds it if it is yet to be created."""
 
 
 class Call(Struct):
@@ -84,6 +86,20 @@ class Call(Struct):
     """Seconds from its first try to the one that worked."""
     label: str | None
     address: str | None = None
+    abandoned: bool = False
+    """Its client stopped waiting before its end."""
+
+
+class Resource(Struct):
+    """What a run's writes did to one resource."""
+
+    run: str
+    change: Literal["created", "changed", "replaced", "deleted", "written", "deployed"]
+    """`written` is a PUT whose target was not read before, so that it may be new or unchanged."""
+    path: str
+    properties: list[str]
+    seconds: float
+    address: str | None = None
 
 
 class Row(Struct, gc=False):
@@ -110,6 +126,13 @@ class Orphan(Struct):
     path: str
     address: str | None
     folder: str | None
+    tool: str | None = None
+
+
+class RefusedPlan(Struct):
+    rule: str
+    applied: bool
+    addresses: list[str]
 
 
 class RuleError(Struct):
@@ -145,6 +168,10 @@ class Run(Struct):
     commit: str | None = None
     exit_code: int | None = None
     simulated: bool = False
+    interrupted: bool = False
+    guards: list[str] = []
+    observing: list[str] = []
+    refused_plans: list[RefusedPlan] = []
 
 
 class Skipped(Struct):
@@ -187,6 +214,8 @@ class Report(Struct, kw_only=True):
     notes: list[Decision]
     denials: list[Denied]
     failures: list[Call]
+    abandoned: list[Call] = []
+    resources: list[Resource] = []
     orphans: list[Orphan] = []
     recovered: list[Call]
     rule_errors: list[RuleError] = []
@@ -201,5 +230,5 @@ class Report(Struct, kw_only=True):
     """For each list that was cut short, how many entries it lacks."""
 
     def lists_of_calls(self) -> list[Sequence[Call | Decision | Row]]:
-        lists = self.failures, self.recovered, self.slowest, self.timeline
+        lists = self.failures, self.abandoned, self.recovered, self.slowest, self.timeline
         return [self.changes, self.notes, *lists, self.calls]

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from msgspec import UnsetType
+
 from armproxy.api import GraphPath, Request, ResourceId, ResourceIdError
 from armproxy.audit import records
 from armproxy.ports import LostError
@@ -24,6 +26,8 @@ _MAX_UNREAD = 1000
 class Needs:
     caller: str | None = None
     """Only this object ID's calls count."""
+    label: str | None = None
+    """Only this job's."""
     scopes: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each action in lower case, its scopes by their lower case."""
     spellings: dict[str, str] = field(default_factory=dict)
@@ -38,13 +42,18 @@ class Needs:
     _counted_runs: dict[str, bool] = field(default_factory=dict)
 
     def add(self, record: records.AnyRecord) -> None:
-        self._counted_runs.setdefault(record.run, False)
         if isinstance(record, records.Usage | records.Stop):
-            if isinstance(record, records.Stop):
-                self._counted_runs[record.run] = isinstance(record.usage, tuple)
+            # A sidecar counts for all its jobs in one record.
             for use in record.usage or ():
-                if self._is_wanted(use.caller):
+                if self.has_label(use.label or record.label) and self._is_wanted(use.caller):
                     self._add_use(use)
+        if not self.has_label(record.label):
+            if isinstance(record, records.Stop) and record.run in self._counted_runs:
+                self._counted_runs[record.run] = isinstance(record.usage, tuple)
+            return
+        self._counted_runs.setdefault(record.run, False)
+        if isinstance(record, records.Stop):
+            self._counted_runs[record.run] = isinstance(record.usage, tuple)
         elif isinstance(record, records.Request) and self._is_wanted(record.object_id):
             self._add_call(record)
         elif isinstance(record, records.Operation) and record.error:
@@ -52,6 +61,19 @@ class Needs:
             is_wanted = (self.caller or "") in str(record.error).lower()
             if is_wanted:
                 self._add_denials(record.error, record.path)
+
+    def add_plan(self, maker: "Needs | None") -> None:
+        """Those of the run that made a saved plan, or None if the logs lack that run."""
+        if maker is None:
+            self._gaps["the reads of a saved plan, whose own run is not in these logs"] += 1
+            return
+        self._graph |= maker._graph
+        for key, scopes in maker.scopes.items():
+            for scope in scopes.values():
+                self.need(maker.spellings[key], scope, is_guess=key in maker.guesses)
+
+    def has_label(self, label: str | UnsetType) -> bool:
+        return not self.label or (label or "").lower() == self.label
 
     def _is_wanted(self, caller: str | None) -> bool:
         if self.caller and (caller or "").lower() != self.caller:

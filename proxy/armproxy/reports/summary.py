@@ -109,7 +109,8 @@ def decisions_in(totals: model.Totals) -> int:
 
 
 def needs_attention(report: model.Report) -> bool:
-    return bool(report.failures or report.orphans or any(run.exit_code for run in report.runs))
+    has_bad_end = any(run.exit_code or run.refused_plans for run in report.runs)
+    return bool(report.failures or report.orphans or has_bad_end)
 
 
 def account_lines(report: model.Report) -> list[str]:
@@ -128,7 +129,7 @@ def counts(report: model.Report, calls: int) -> str:
         parts.append(f"{counted(totals.operations, 'operation')} ({outcomes})")
     if totals.rule_errors:
         parts.append(counted(totals.rule_errors, "rule error"))
-    return ", ".join(parts) + "."
+    return f"{', '.join(parts)}. {wording.conditions(report)}".strip()
 
 
 def lines(report: model.Report, calls: int) -> list[str]:

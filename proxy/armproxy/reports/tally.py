@@ -15,8 +15,10 @@ from armproxy.reports import entries, model, reading
 from armproxy.reports.bounded import MAX_GROUPS, OTHER, Latest, Spans, TimeByName
 from armproxy.reports.calls import Call, Repeated, seconds_of
 from armproxy.reports.filters import Filters
+from armproxy.reports.resources import Written
 from armproxy.reports.setbacks import WORKED
 
+MAX_WRITES = 5000
 _SLOWEST = 10
 _TYPES_SHOWN = 15
 _DECISIONS_KEPT = 8
@@ -43,13 +45,16 @@ class Tally:
         self._limit = limit
         self._changes, self._notes = Latest[_Decided](limit), Latest[_Decided](limit)
         self._failures, self._recovered = Latest[Call](limit), Latest[Call](limit)
-        self._timeline = Latest[Call](limit)
+        self._timeline, self._abandoned = Latest[Call](limit), Latest[Call](limit)
+        self.writes = Latest[Written](MAX_WRITES)
         self._rows, self._has_rows = Latest[entries.BareRow](rows), bool(rows)
         self._lists: dict[str, Latest[Any]] = {
             "changes": self._changes,
             "notes": self._notes,
             "failures": self._failures,
             "recovered": self._recovered,
+            "abandoned": self._abandoned,
+            "resources": self.writes,
             "timeline": self._timeline,
             "calls": self._rows,
         }
@@ -73,6 +78,10 @@ class Tally:
             held = call.decisions and self._count_decisions(call, end)
             if call.operation or held:
                 self._timeline.add(end, call)
+            if call.outcome == "succeeded" and call.request and call.request.method != "GET":
+                self.writes.add(end, Written(call.request, round(call.span()[1], 3)))
+            if call.is_abandoned:
+                self._abandoned.add(end, call)
             if call.outcome not in WORKED:
                 self._count_setback(call, end)
             if (request := call.request) and (
@@ -121,7 +130,12 @@ class Tally:
             key = denial.action.lower(), (denial.scope or "").lower(), caller
             if key not in self._denials:
                 self._denials[key] = model.Denied(
-                    denial.action, denial.scope, denial.linked, caller
+                    denial.action,
+                    denial.scope,
+                    denial.linked,
+                    caller,
+                    0,
+                    entries.scope_to_grant(call, denial),
                 )
             self._denials[key].calls += 1
             if len(self._denials) > self._limit:
@@ -191,9 +205,9 @@ class Tally:
             sorted((entries.decision_entry(*one) for one in kept.drain()), key=lambda d: d.time)
             for kept in (self._changes, self._notes)
         )
-        failures, recovered, timeline = (
+        failures, abandoned, recovered, timeline = (
             sorted(map(entries.call_entry, kept.drain()), key=_START)
-            for kept in (self._failures, self._recovered, self._timeline)
+            for kept in (self._failures, self._abandoned, self._recovered, self._timeline)
         )
         return model.Report(
             start=entries.moment(self._start) if totals.calls else None,
@@ -204,6 +218,7 @@ class Tally:
             notes=notes,
             denials=list(self._denials.values()),
             failures=failures,
+            abandoned=abandoned,
             recovered=recovered,
             time_by_type=by_type[:_TYPES_SHOWN],
             time_held_by_rule=self._held.longest_first(),

@@ -1,6 +1,6 @@
 """The phrases that the text, Markdown and HTML reports share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from urllib.parse import unquote
 
@@ -11,6 +11,8 @@ _LEFT_OUT = {
     "changes": ("earlier change", True),
     "notes": ("earlier note", True),
     "failures": ("earlier failure", True),
+    "abandoned": ("earlier call", True),
+    "resources": ("earlier write", False),
     "denials": ("earlier denial", True),
     "orphans": ("earlier resource", True),
     "recovered": ("earlier call", True),
@@ -48,7 +50,7 @@ def short_name(path: str) -> str:
     return "/".join(segments[-2:])
 
 
-def name(entry: model.Call | model.Decision | model.Row | model.Orphan) -> str:
+def name(entry: model.Call | model.Decision | model.Row | model.Orphan | model.Resource) -> str:
     """What its user calls it."""
     return entry.address or short_name(entry.path)
 
@@ -123,6 +125,25 @@ def support_id(call: model.Call) -> tuple[str, str] | None:
     return ("request ID", call.request_id) if call.request_id else None
 
 
+def guard_words(run: model.Run) -> list[str]:
+    words = {guard: "protected" if guard == "protect" else guard for guard in run.guards}
+    return [word + " (NOT enforced)" * (guard in run.observing) for guard, word in words.items()]
+
+
+def conditions(report: model.Report) -> str:
+    """What the last run was held to, if anything."""
+    run = report.runs[-1] if report.runs else model.Run("")
+    words = guard_words(run)
+    if run.mode == "observe":
+        words.append("in observe mode")
+    return f"The {'last ' * (len(report.runs) > 1)}run was {' and '.join(words)}." if words else ""
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
 def run_facts(run: model.Run) -> str:
     facts = [
         run.simulated and "SIMULATED",
@@ -130,6 +151,7 @@ def run_facts(run: model.Run) -> str:
         run.start and run.stop and duration(max((run.stop - run.start).total_seconds(), 0)),
         None if run.stop else "no stop record",
         run.mode and f"{run.mode} mode",
+        *guard_words(run),
         run.ci_run and f"CI run {run.ci_run}",
         run.commit and f"commit {run.commit[:12]}",
         run.exit_code is not None and f"exit code {run.exit_code}",

@@ -10,6 +10,7 @@ from armproxy.stacks.discovery import (
 )
 from armproxy.stacks.import_ids import hcl_string
 from armproxy.stacks.local_state import LocalState
+from armproxy.stacks.pulumi import import_command
 from armproxy.stacks.reader import Reader, found_sources
 from armproxy.stacks.sources import (
     MAX_STATE_BYTES,
@@ -42,6 +43,7 @@ __all__ = [
     "folder_sources",
     "found_sources",
     "hcl_string",
+    "import_command",
     "is_tool",
     "local_state_ahead",
     "locks",

@@ -1,8 +1,9 @@
 """Finds the state that belongs to a call or a folder. It all blocks, so call it in a thread."""
 
+import os
 import re
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,21 +11,20 @@ from typing import TYPE_CHECKING
 
 from armproxy.stacks.invocation import invocation_of
 from armproxy.stacks.local_state import LocalState, local_state_of
-from armproxy.stacks.project import Project
-from armproxy.stacks.sources import Source, Stack, StateCommand, StateFile
+from armproxy.stacks.project import UNIT_FILE, Project
+from armproxy.stacks.sources import Source, StateFile
 
 if TYPE_CHECKING:
     import psutil
 
 # Wrappers and version managers give the real program a name such as terraform-bin or tofu_1.9.0.
 _TOOL = re.compile(r"(terraform|tofu|pulumi)(?:-bin|[-_]?v?\d[\w.-]*)?(?:\.exe)?", re.IGNORECASE)
-_PULUMI_STACK = re.compile(r"--stack(?:=|$)|-[yfjre]*s=?")
-_WORKS = {"apply", "destroy", "import", "plan", "refresh"}
+_WORKS = {"apply", "destroy", "import", "plan", "refresh", "preview", "up", "update"}
 _TERRAFORM_FILES = (".terraform", "*.tf", "*.tf.json", "*.tofu")
 
 
-def sender_source(command_pid: int, client_address: tuple[str, int]) -> Source | None:
-    """The state of the tool whose provider holds the client's end of a connection."""
+def sender_project(command_pid: int, client_address: tuple[str, int]) -> Project | None:
+    """That of the tool whose provider holds the client's end of a connection."""
     import psutil
 
     with suppress(psutil.Error, OSError):
@@ -32,13 +32,16 @@ def sender_source(command_pid: int, client_address: tuple[str, int]) -> Source |
         family = {process.pid: process for process in [command, *command.children(recursive=True)]}
         process = next((p for p in family.values() if _holds(p, client_address[:2])), None)
         while process:
-            if tool := _TOOL.fullmatch(Path(process.exe()).name):
-                # -chdir and Pulumi's --cwd have already moved the process to their folder.
-                words = [process.exe(), *process.cmdline()[1:]]
-                stack = _stack(tool[1].lower(), words, Path(process.cwd()), process.environ())
-                return replace(stack, is_senders=True)
+            if project := _project_of(process):
+                return project
             process = family.get(process.ppid())
     return None
+
+
+def sender_source(command_pid: int, client_address: tuple[str, int]) -> Source | None:
+    """The state of that tool."""
+    project = sender_project(command_pid, client_address)
+    return replace(project.state_as_applied(), is_senders=True) if project else None
 
 
 def folder_sources(folder: Path, environment: Mapping[str, str]) -> list[Source]:
@@ -48,8 +51,8 @@ def folder_sources(folder: Path, environment: Mapping[str, str]) -> list[Source]
         # While a first apply runs here, the lack of a state is no sign of a wrong folder.
         is_first = bool(project.local and project.local.is_in_first_apply())
         sources.append(replace(project.state_as_applied(), is_senders=is_first))
-    if any(folder.glob("Pulumi.y*ml")) and shutil.which("pulumi", path=environment.get("PATH")):
-        sources.append(_stack("pulumi", ["pulumi"], folder, environment))
+    if project := pulumi_project(folder, environment):
+        sources.append(project.state())
     return sources
 
 
@@ -64,6 +67,39 @@ def folder_project(
     return None
 
 
+def pulumi_project(
+    folder: Path, environment: Mapping[str, str], flags: Sequence[str] = ()
+) -> Project | None:
+    is_there = any(folder.glob("Pulumi.y*ml"))
+    is_installed = is_there and shutil.which("pulumi", path=environment.get("PATH"))
+    return Project.of("pulumi", ["pulumi", *flags], folder, environment) if is_installed else None
+
+
+def units_below(
+    folder: Path, environment: Mapping[str, str], flags: Sequence[str]
+) -> list[Project]:
+    """Terragrunt's, which it reads with their own inputs and backends."""
+    units = []
+    is_installed = shutil.which("terragrunt", path=environment.get("PATH"))
+    for place, below, names in os.walk(folder) if is_installed else ():
+        below[:] = sorted(name for name in below if not name.startswith(".") or "-stack" in name)
+        if UNIT_FILE in names:
+            words = ["terragrunt", "apply", *flags]
+            units.append(Project.of("terragrunt", words, Path(place), environment))
+    # A file with others below it is the root that they include.
+    roots = {parent for unit in units for parent in unit.folder.parents}
+    return [unit for unit in units if unit.folder not in roots]
+
+
+def command_project(command: Sequence[str], environment: Mapping[str, str]) -> Project | None:
+    """That of a command which is yet to start, if it is one run of a tool."""
+    if not (tool := command and _TOOL.fullmatch(Path(command[0]).name)):
+        return None
+    folder = (Path.cwd() / invocation_of(command[1:], environment).chdir).resolve()
+    program = os.path.abspath(shutil.which(command[0]) or command[0])
+    return Project.of(tool[1].lower(), [program, *command[1:]], folder, environment)
+
+
 def running_projects(command_pid: int) -> list[Project]:
     """Those that the command, or a process below it, is working on now."""
     import psutil
@@ -73,10 +109,9 @@ def running_projects(command_pid: int) -> list[Project]:
         command = psutil.Process(command_pid)
         for process in [command, *command.children(recursive=True)]:
             with suppress(psutil.Error, OSError):
-                tool, words = _TOOL.fullmatch(Path(process.exe()).name), process.cmdline()[1:]
-                if tool and tool[1].lower() != "pulumi" and _WORKS & set(words):
-                    place = Path(process.cwd()), process.environ()
-                    projects.append(Project.of(tool[1].lower(), [process.exe(), *words], *place))
+                project = _project_of(process)
+                if project and _WORKS.intersection(process.cmdline()):
+                    projects.append(project)
     return projects
 
 
@@ -111,23 +146,12 @@ def _holds(process: "psutil.Process", address: tuple[str, int]) -> bool:
         return False
 
 
-def _stack(tool: str, words: Sequence[str], folder: Path, environment: Mapping[str, str]) -> Stack:
-    """How to read the state that the command `words` is working on."""
-    program, *arguments = words
-    if tool == "pulumi":
-        stack = [f"--stack={name}" for name in _pulumi_stacks(arguments)][-1:]
-        export = [program, "stack", "export", "--non-interactive", *stack]
-        quiet = {**environment, "PULUMI_SKIP_UPDATE_CHECK": "true"}
-        label = f"`pulumi stack export` in {folder}"
-        return Stack(label, (StateCommand.of(label, export, folder, quiet),))
-    return Project.of(tool, words, folder, environment).state_as_applied()
-
-
-def _pulumi_stacks(arguments: Sequence[str]) -> Iterator[str]:
-    rest = iter(arguments)
-    for argument in rest:
-        if flag := _PULUMI_STACK.match(argument):
-            yield argument[flag.end() :] or next(rest, "")
+def _project_of(process: "psutil.Process") -> Project | None:
+    if not (tool := _TOOL.fullmatch(Path(process.exe()).name)):
+        return None
+    # -chdir and Pulumi's --cwd have already moved the process to their folder.
+    words = [process.exe(), *process.cmdline()[1:]]
+    return Project.of(tool[1].lower(), words, Path(process.cwd()), process.environ())
 
 
 def _uses_tofu(folder: Path) -> bool:

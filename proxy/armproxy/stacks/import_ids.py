@@ -1,6 +1,7 @@
 """How the providers spell a resource's ID, which is not always as ARM does."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -31,6 +32,10 @@ class Form(NamedTuple):
 
 def form_of(kind: str) -> Form | None:
     return _forms().get(kind)
+
+
+def terraform_types() -> Iterable[str]:
+    return _forms()
 
 
 @cache

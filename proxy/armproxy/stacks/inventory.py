@@ -1,21 +1,24 @@
-"""The addresses in a Terraform or OpenTofu state or plan.
+"""The addresses in a state or a plan. Those of Pulumi are its URNs.
 
 Both hold secrets. Only IDs and names are decoded, and only an address ever leaves the process.
 """
 
 import json
+import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from armproxy.api import GraphPath, ResourceId, ResourceIdError
+from armproxy.stacks import pulumi
 from armproxy.stacks.import_ids import resource_key
 from armproxy.stacks.planned import Planned, addresses_of
 from armproxy.stacks.sources import StateError, decoding
 from armproxy.stacks.states import Managed, ResourceChange, parse_state
 
+_UNKNOWN_IN_PULUMI = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 _PROVIDERS = ("azurerm_", "azapi_", "azuread_")
 # These share the ID of the resource that they add to, or act on.
 _SIDE_RESOURCES = ("_association", "azapi_update_resource", "azapi_resource_action")
@@ -33,6 +36,8 @@ class Inventory:
     addresses: set[str] = field(default_factory=set)
     planned: list[Planned] = field(default_factory=list)
     """What a plan would create."""
+    raw: dict[str, Raw] = field(default_factory=dict, repr=False)
+    """The attributes at each of Terraform's addresses."""
     _by_key: dict[str, tuple[bool, str]] = field(default_factory=dict)
 
     def add(self, address: str, kind: str, identity: _Identity | None) -> None:
@@ -59,6 +64,13 @@ class Inventory:
         """By `ResourceId.key`, the address at which the plan would create each, bar `taken`."""
         return addresses_of(resources, [one for one in self.planned if one.address not in taken])
 
+    def attributes_changed_since(self, earlier: "Inventory", address: str) -> list[str]:
+        """Only their names."""
+        if address not in self.raw or address not in earlier.raw:
+            return []
+        old, new = (json.loads(bytes(one.raw[address])) or {} for one in (earlier, self))
+        return [name for name in new if (old.get(name) or None) != (new[name] or None)]
+
     def holder_of(self, resource: ResourceId) -> str | None:
         """The address that manages this very resource."""
         return self._by_key.get(resource.key, (False, None))[1]
@@ -83,11 +95,17 @@ def parse_inventory(data: bytes) -> Inventory:
         raise StateError("it is an ownership file, which has no addresses of ARM resources")
     replaced = (Managed(one.address, one.type, one.change.before) for one in state.changes)
     for resource in (*state.resources, *(one for one in replaced if bytes(one.raw) != b"null")):
-        inventory.add(resource.address, resource.type, resource.attributes(_Identity | None))
+        if resource.pulumi_id:
+            kind = pulumi.terraform_type(resource.type)
+            inventory.add(resource.address, kind, _Identity(resource.pulumi_id))
+        elif not pulumi.parts_of(resource.address):
+            inventory.add(resource.address, resource.type, resource.attributes(_Identity | None))
+            inventory.raw[resource.address] = resource.raw
     with decoding():
         inventory.planned = [
             _planned(one) for one in state.changes if "create" in one.change.actions
         ]
+    inventory.planned += map(_previewed, state.to_create)
     return inventory
 
 
@@ -101,3 +119,20 @@ def _planned(resource: ResourceChange) -> Planned:
         frozenset(n for n in unknown if Planned.needs(n) and bytes(unknown[n]) == b"true"),
         is_replacement="delete" in resource.change.actions,
     )
+
+
+def _previewed(resource: Managed) -> Planned:
+    inputs = resource.attributes(dict[str, Any] | None) or {}
+    texts = {pulumi.snake_case(k): v.lower() for k, v in inputs.items() if isinstance(v, str)}
+    if pulumi.is_native(resource.type):
+        own_name = pulumi.snake_case(resource.type.rpartition(":")[2]) + "_name"
+        texts["name"] = texts.pop(own_name, "")
+    needed = {name: text for name, text in texts.items() if text and Planned.needs(name)}
+    unknown = frozenset(name for name, text in needed.items() if text == _UNKNOWN_IN_PULUMI)
+    values = {name: text for name, text in needed.items() if name not in unknown}
+    kind = pulumi.terraform_type(resource.type)
+    # Pulumi ends a name that was not given with random digits, which each preview draws afresh.
+    _, label = pulumi.parts_of(resource.address) or ("", "")
+    if re.fullmatch(f"{re.escape(label.lower())}[0-9a-f]{{7,8}}", values.get("name", "")):
+        return Planned(resource.address, kind, values | {"name": ""}, unknown, stem=label)
+    return Planned(resource.address, kind, values, unknown)

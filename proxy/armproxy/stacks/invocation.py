@@ -31,9 +31,14 @@ _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 
 @dataclass(frozen=True)
 class Invocation:
+    command: str
+    """Such as `plan` or `apply`."""
     chdir: str
     state: str
     plan: str = field(repr=False)
+    """The saved plan that it applies."""
+    out: str = field(repr=False)
+    """The plan that it saves."""
     variables: list[str] = field(repr=False)
     """The `-var` and `-var-file` flags of the command line, in order."""
     inherited_variables: list[str] = field(repr=False)
@@ -51,6 +56,8 @@ def invocation_of(arguments: Sequence[str], environment: Mapping[str, str]) -> I
     own = list(_flags(rest))
     last = dict(inherited + own)
     return Invocation(
+        command=subcommand,
+        out=last.get("out", "") if subcommand == "plan" else "",
         chdir=dict(_flags(arguments[:at])).get("chdir", ""),
         state=last.get("state", ""),
         plan=last.get("", "") if subcommand == "apply" else "",

@@ -56,12 +56,7 @@ class LocalState:
 
 def local_state_of(folder: Path, environment: Mapping[str, str], flag: str) -> LocalState | None:
     """`flag` is the value of `-state`. None for a remote backend, which ignores that flag."""
-    data = _data_folder(folder, environment)
-    try:
-        # `init` records the backend here, with its variables filled in.
-        record = json.loads(_text(data / _FILE_NAME))
-    except (ValueError, RecursionError):
-        record = {}
+    record = _backend_record(folder, environment)
     if text_at(record, "/backend/type") not in ("", "local") or value_at(record, "/state_store"):
         return None
     workspace = workspace_of(folder, environment)
@@ -71,6 +66,19 @@ def local_state_of(folder: Path, environment: Mapping[str, str], flag: str) -> L
         workspaces = text_at(record, "/backend/config/workspace_dir") or f"{_FILE_NAME}.d"
         path = Path(workspaces, workspace, _FILE_NAME)
     return LocalState(folder / (flag or path))
+
+
+def runs_remotely(folder: Path, environment: Mapping[str, str]) -> bool:
+    """Whether its plans are made on another machine, as in HCP Terraform."""
+    return text_at(_backend_record(folder, environment), "/backend/type") in ("remote", "cloud")
+
+
+def _backend_record(folder: Path, environment: Mapping[str, str]) -> object:
+    """`init` records the backend, with its variables filled in."""
+    try:
+        return json.loads(_text(_data_folder(folder, environment) / _FILE_NAME))
+    except (ValueError, RecursionError):
+        return {}
 
 
 def workspace_of(folder: Path, environment: Mapping[str, str]) -> str:

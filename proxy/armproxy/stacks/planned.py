@@ -48,6 +48,8 @@ class Planned:
     unknown: frozenset[str] = frozenset()
     """The attributes that were not known before the apply."""
     is_replacement: bool = False
+    stem: str = ""
+    """How its name begins, if the rest is random."""
 
     @staticmethod
     def needs(attribute: str) -> bool:
@@ -62,7 +64,7 @@ class Planned:
 
     @property
     def name(self) -> str | None:
-        return self.values.get(_NAME_ATTRIBUTES.get(self.type, "name"))
+        return self.values.get(_NAME_ATTRIBUTES.get(self.type, "name")) or None
 
 
 def addresses_of(resources: Iterable[ResourceId], plan: Sequence[Planned]) -> dict[str, str]:
@@ -100,6 +102,8 @@ def _sole_best(fits: Mapping[str, Fit]) -> str | None:
 def _fit(resource: ResourceId, planned: Planned) -> Fit | None:
     """None if they cannot be the same. The names are known not to differ."""
     values, parent = planned.values, resource.parent or ResourceId()
+    if not (resource.name or "").lower().startswith(planned.stem.lower()):
+        return None
     if planned.type == "azapi_resource":
         is_same_type = values.get("type", "").partition("@")[0] == resource.type.lower()
         is_there = path_key(values.get("parent_id", parent.key)) == parent.key

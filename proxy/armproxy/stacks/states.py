@@ -64,6 +64,9 @@ class State:
     resources: Sequence[Managed] = ()
     changes: Sequence[ResourceChange] = ()
     """Those of a plan, from `show -json`."""
+    to_create: Sequence[Managed] = ()
+    """What a preview of Pulumi's would create."""
+    is_plan: bool = False
     is_dated: bool = False
     """Whether it is from before the running apply, and so lacks all that the apply made."""
     before_refresh: "State | None" = None
@@ -115,6 +118,11 @@ class _PulumiResource(Struct, rename="camel"):
     outputs: Raw = _NOTHING
 
 
+class _Step(Struct, rename="camel"):
+    op: str
+    new_state: _PulumiResource | None = None
+
+
 class _Deployment(Struct):
     resources: list[_PulumiResource] | None = None
 
@@ -126,6 +134,7 @@ class _Document(_ShownState):
     encryption_version: str | None = None
     resources: Raw = _NOTHING
     deployment: _Deployment | None = None
+    steps: list[_Step] | None = None
     planned_values: Raw = _NOTHING
     prior_state: _ShownState = msgspec.field(default_factory=_ShownState)
     resource_changes: list[ResourceChange] = []
@@ -161,13 +170,16 @@ def _state_of(document: _Document) -> State:
         raise StateError("OpenTofu encrypted it; give the output of `tofu state pull`")
     if document.deployment and document.version in _PULUMI_VERSIONS:
         return State(list(_exported(document.deployment.resources or [])))
+    if document.steps is not None:
+        new = [one.new_state for one in document.steps if one.op == "create" and one.new_state]
+        return State(to_create=list(_exported(new)))
     if document.version == _TERRAFORM_VERSION and document.resources != _NOTHING:
         return State(list(_stored(msgspec.json.decode(document.resources, type=list[_Stored]))))
     is_plan = document.planned_values != _NOTHING
     if is_plan or document.format_version:
         values = document.values or document.prior_state.values or _Values()
         changes = [one for one in document.resource_changes if one.mode == "managed"]
-        return State(list(_shown(values.root_module)), changes, is_dated=is_plan)
+        return State(list(_shown(values.root_module)), changes, is_plan=is_plan, is_dated=is_plan)
     raise StateError(
         "it is neither a saved plan nor the output of `terraform state pull`, `show -json`, "
         "`pulumi stack export` or `armproxy ownership`"

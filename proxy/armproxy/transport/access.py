@@ -6,14 +6,32 @@ import hmac
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from armproxy.errors import SettingsError
 from armproxy.transport import addresses
 
-USER = "armproxy"
-LABELLED_USER = "job."
-"""A label travels as the rest of the user name in the proxy's URL, which every client sends."""
 LABEL = re.compile(r"[A-Za-z0-9_.-]{1,100}")
+
+
+class Job(NamedTuple):
+    """It travels as the user name in the proxy's URL, which every client sends."""
+
+    label: str | None = None
+    is_read_only: bool = False
+
+    @property
+    def user(self) -> str:
+        if self.is_read_only:
+            return f"reader.{self.label or ''}"
+        return f"job.{self.label}" if self.label else "armproxy"
+
+    @classmethod
+    def named_in(cls, proxy_authorization: str) -> "Job":
+        user = _credentials(proxy_authorization).partition(b":")[0].decode("latin-1")
+        kind, dot, label = user.partition(".")
+        has_label = kind in ("job", "reader") and LABEL.fullmatch(label)
+        return cls(label if has_label else None, kind + dot == "reader.")
 
 
 @dataclass(frozen=True)
@@ -53,12 +71,6 @@ class Access:
         """A scraper is no client of the proxy, so an admitted address needs no password."""
         is_known = self.networks or addresses.is_loopback(peer)
         return self.admits(peer) and bool(is_known or self.accepts(authorization))
-
-
-def label_in(proxy_authorization: str) -> str | None:
-    user = _credentials(proxy_authorization).partition(b":")[0].decode("latin-1")
-    label = user.removeprefix(LABELLED_USER)
-    return label if label != user and LABEL.fullmatch(label) else None
 
 
 def _credentials(header: str) -> bytes:

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 
 from armproxy.protocol.clouds import Service
+from armproxy.transport.access import Job
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,7 @@ class Origin:
     port: int
     service: Service
     is_endpoint: bool = False
-    label: str | None = None
+    job: Job = Job()  # noqa: RUF009 (it cannot be changed)
 
 
 class Connections:

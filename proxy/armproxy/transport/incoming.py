@@ -47,7 +47,7 @@ class ClientConnection(RequestProtocol):
         )
         self.use_parser(self._requests)
         self.origin = origin
-        self.client = Client(label=origin.label)
+        self.client = Client(label=origin.job.label, is_read_only=origin.job.is_read_only)
         self.checked_host: str | None = None
         self.task: asyncio.Task[None] | None = None
         self._serve = serve

@@ -15,7 +15,7 @@ from armproxy.protocol.clouds import Hosts, Service
 from armproxy.protocol.headers import Headers
 from armproxy.protocol.messages import Response
 from armproxy.transport import addresses, limits
-from armproxy.transport.access import Access, label_in
+from armproxy.transport.access import Access, Job
 from armproxy.transport.connections import Connections, Origin
 from armproxy.transport.dialer import LOOP_STATUS, Dialer, ForbiddenTargetError
 from armproxy.transport.tunnel import Tunnel
@@ -236,14 +236,14 @@ class _Greeter(asyncio.Protocol):
         elif method != "CONNECT":
             self.answer(405, "This proxy carries only HTTPS. Set HTTPS_PROXY, not HTTP_PROXY.")
         else:
-            self._connect(target, early, label_in(headers.get("Proxy-Authorization")))
+            self._connect(target, early, Job.named_in(headers.get("Proxy-Authorization")))
 
     async def _show(self, pages: Pages, method: str, path: str, headers: Headers) -> None:
         is_admitted = self._listeners.access.may_monitor(self.peer, headers.get("Authorization"))
         page = await pages(method, path, headers, is_admitted)
         self._reply(page.status, page.body, page.headers.get("Content-Type"))
 
-    def _connect(self, target: str, early: bytes, label: str | None) -> None:
+    def _connect(self, target: str, early: bytes, job: Job) -> None:
         listeners = self._listeners
         try:
             host, port = addresses.split_authority(target)
@@ -256,9 +256,7 @@ class _Greeter(asyncio.Protocol):
         elif early:
             self.answer(400, "Wait for the reply to CONNECT before you start TLS.")
         else:
-            listeners.spawn(
-                listeners.decrypt(self.socket, Origin(host, port, service, label=label))
-            )
+            listeners.spawn(listeners.decrypt(self.socket, Origin(host, port, service, job=job)))
 
     def answer(self, status: int, text: str, headers: str = "") -> None:
         """Reply and close."""

@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from armproxy import (
     Conflict,
@@ -167,17 +166,14 @@ class GraphApplication(Rule):
     def on_start(self, run: Run) -> Sequence[Finding]:
         settings = self.settings
         self._reader.read_ahead(run, settings.state_files, find=settings.find_state)
-        if run.command or settings.state_files or settings.state_commands:
-            return ()
-        found = settings.find_state and stacks.folder_sources(Path.cwd(), os.environ)
-        return () if found else [Finding(wording.no_source(settings))]
+        return ()
 
     def on_summary(self, run: Run, context: RunContext) -> Sequence[Finding]:
         remembered = context.shared_memory.items()
         applications = [value for _, value in remembered if isinstance(value, _Application)]
         tallies = {application.id: application.tally for application in applications}
         left_off = {application.id: application.history.left_off for application in applications}
-        return list(wording.summary(tallies, left_off, context.observing))
+        return list(wording.summary(tallies, left_off, context.observing, run.tools))
 
     async def _check_disabling(
         self, request: Request, write: _Write, context: Context

@@ -8,18 +8,14 @@ from armproxy import Finding, Note
 from armproxy_rules.graph_application.entries import Entry
 from armproxy_rules.graph_application.knowledge import Knowledge
 from armproxy_rules.graph_application.merge import Merge
-from armproxy_rules.graph_application.settings import Settings
 
-NO_SOURCE = (
-    "There is no state to read in this folder, so what standalone resources own is protected only "
-    "if they wrote it through this process. Use --state or --state-command."
-)
 _OPT_OUT = 'set without_state = "warn" under [rules.graph-application]'
 _PERMANENT_FIX = (
     "The permanent fix is azuread_application_registration instead of azuread_application.\n"
     "ignore_changes on these attributes also helps, but only with refresh, and it can bring back "
     "an entry that the same apply deletes."
 )
+_PULUMI_FIX = "The permanent fix is azuread.ApplicationRegistration instead of azuread.Application."
 _LONGEST_KEY = 300
 _MOST_IN_SUMMARY = 100
 
@@ -46,15 +42,6 @@ def note(text: str, detail: str, entries: Iterable[Entry]) -> list[Note]:
 def left_disabled(entries: Iterable[Entry]) -> list[Note]:
     text = "The provider switched these off for this update, and they are left disabled: {}."
     return note(text, "left_disabled", entries)
-
-
-def no_source(settings: Settings) -> str:
-    if settings.without_state == "warn":
-        return NO_SOURCE
-    return (
-        "There is no state to read in this folder, so an update of azuread_application that would "
-        f"remove entries is refused. Use --state or --state-command, or {_OPT_OUT}."
-    )
 
 
 def state_warning(known: Knowledge) -> list[Note]:
@@ -125,13 +112,15 @@ class Tally:
 
 
 def summary(
-    tallies: Mapping[str, Tally], left_off: Mapping[str, list[Entry]], observing: bool
+    tallies: Mapping[str, Tally],
+    left_off: Mapping[str, list[Entry]],
+    observing: bool,
+    tools: set[str],
 ) -> Iterator[Finding]:
     if kept := [f"{app}: {_count(t.kept)}" for app, t in tallies.items() if t.kept]:
         opening = "Would have kept" if observing else "Kept"
-        yield _finding(
-            f"{opening} what updates of these applications left out:", *kept, _PERMANENT_FIX
-        )
+        fix = _PULUMI_FIX if tools == {"pulumi"} else _PERMANENT_FIX
+        yield _finding(f"{opening} what updates of these applications left out:", *kept, fix)
     if blind := [app for app, tally in tallies.items() if tally.without_state]:
         yield _finding("NO STATE COULD BE READ for these applications. See --state.", *blind)
     if gone := _lines({app: tally.explained for app, tally in tallies.items()}):

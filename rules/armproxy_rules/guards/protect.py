@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from armproxy import (
     Context,
     Decisions,
+    Deletion,
     Finding,
+    GraphPath,
     Guard,
     LookupFailedError,
     Refuse,
@@ -20,7 +22,7 @@ from armproxy_rules.guards.batches import ANY_WRITE, UnclearError, calls_in
 from armproxy_rules.guards.graph_losses import graph_losses
 from armproxy_rules.guards.lookups import for_now, unless_overtaken
 from armproxy_rules.guards.losses import Loss
-from armproxy_rules.guards.patterns import Pattern, Steps
+from armproxy_rules.guards.patterns import Pattern, Steps, graph_steps, steps_of
 
 _LIFT = (
     "To allow it, take that pattern out of --protect, ARMPROXY_PROTECT or protect in the settings."
@@ -31,6 +33,8 @@ _LIFT = (
 class Settings:
     patterns: tuple[str, ...] = ()
     """Resource IDs and Graph objects, to which `protect` and --protect add."""
+    message: str = ""
+    """A line of your own at the end of each refusal, such as whom to ask."""
 
 
 class Protect(Guard):
@@ -38,7 +42,8 @@ class Protect(Guard):
 
     That covers its own delete and an ancestor's, a purge, a move, a Complete deployment, a stack,
     a batch, a bulk delete, the delete of its owner, a parent's PUT that drops it, and the end of
-    its links and PIM grants. Updates, neighbours and incremental deployments pass.
+    its links and PIM grants. Updates, neighbours and incremental deployments pass. A plan
+    that would delete it fails, and is not applied.
     """
 
     id = "protect"
@@ -53,6 +58,7 @@ class Protect(Guard):
         super().__init__(settings)
         parsed = map(Pattern.parse, dict.fromkeys(self.settings.patterns))
         patterns = [form for one in parsed for form in (one, *one.other_forms())]
+        self._advice = f"{_LIFT} {self.settings.message}".strip()
         self._patterns = {
             service: [one for one in patterns if one.is_graph == (service is Service.GRAPH)]
             for service in Service
@@ -75,18 +81,38 @@ class Protect(Guard):
             with unless_overtaken(request, context):
                 for call in calls_in(request):
                     if call.is_write and (found := await _loss_in(call, patterns, context)):
-                        return Refuse(_reason(*found, in_batch=call is not request), code=self.code)
+                        reason = _reason(*found, in_batch=call is not request)
+                        return Refuse(f"{reason} {self._advice}", code=self.code)
         except (UnclearError, LookupFailedError) as error:
             named = ", ".join(dict.fromkeys(one.text for one in patterns))
             doubt = f"Whether this call spares {named} cannot be told: {str(error).rstrip('.')}."
-            return for_now(error, self.code) or Refuse(f"{doubt} {_LIFT}", code=self.code)
+            return for_now(error, self.code) or Refuse(f"{doubt} {self._advice}", code=self.code)
+        return None
+
+    def on_plan(self, deletions: Sequence[Deletion]) -> Refuse | None:
+        lost = {one: pattern for one in deletions if (pattern := self._protecting(one))}
+        if not lost:
+            return None
+        lines = [
+            f"{'replace' if one.is_replaced else 'delete'} {one.address} ({pattern.text})"
+            for one, pattern in lost.items()
+        ]
+        reason = "\n".join(["The plan would destroy what is protected:", *lines, self._advice])
+        return Refuse(reason, code=self.code, details={"addresses": [one.address for one in lost]})
+
+    def _protecting(self, deletion: Deletion) -> Pattern | None:
+        for path in deletion.paths:
+            graph = GraphPath.parse(path)
+            steps = graph_steps(graph) if graph else steps_of(path)
+            for pattern in self._patterns[Service.GRAPH if graph else Service.ARM]:
+                if pattern.covers(steps) or pattern.could_be_below(steps):
+                    return pattern
         return None
 
 
 def _reason(loss: Loss, pattern: Pattern, *, in_batch: bool) -> str:
     subject = "A call in this batch" if in_batch else "This call"
-    advice = f"{loss.advice} {_LIFT}".strip()
-    return f"{subject} would {loss.how} what {pattern.text} protects. {advice}"
+    return f"{subject} would {loss.how} what {pattern.text} protects. {loss.advice}".strip()
 
 
 async def _loss_in(

@@ -13,6 +13,8 @@ _LIFT = "To allow it, run without --read-only, or read_only in the settings."
 class Settings:
     also_allow: tuple[str, ...] = ()
     """More POSTs that only read, each by its action, such as "runQuery"."""
+    message: str = ""
+    """A line of your own at the end of each refusal, such as whom to ask."""
 
 
 class ReadOnly(Guard):
@@ -34,17 +36,20 @@ class ReadOnly(Guard):
         try:
             writes = [call for call in calls_in(request) if not self._only_reads(call)]
         except UnclearError as error:
-            return Refuse(f"This run is read-only, and {error}. {_LIFT}", code=self.code)
+            return self._refusal(f"{error}. {_LIFT}")
         if not writes:
             return None
         subject = "this call" if writes == [request] else "a call in this batch"
         advice = _REGISTRATION if effects.action_of(writes[0]) == "register" else _LIFT
-        reason = f"This run is read-only, and {subject} could change something. {advice}"
-        return Refuse(reason, code=self.code)
+        return self._refusal(f"{subject} could change something. {advice}")
 
     async def on_request(self, request: Request, context: Context) -> Decisions:
         is_judged = request is context.original and request.is_write
         return None if is_judged else await self.on_arrival(request, context)
+
+    def _refusal(self, why: str) -> Refuse:
+        reason = f"This run is read-only, and {why} {self.settings.message}"
+        return Refuse(reason.strip(), code=self.code)
 
     def _only_reads(self, call: Request) -> bool:
         action = effects.action_of(call)

@@ -29,7 +29,7 @@ from armproxy_rules.pim.documents import (
     is_name_taken,
     request_type,
 )
-from armproxy_rules.pim.import_ids import import_instructions, is_in_state
+from armproxy_rules.pim.import_ids import import_instructions, is_in_state, pulumi_import
 from armproxy_rules.pim.lookups import listing_url
 from armproxy_rules.tables import guid, read_if_there
 
@@ -94,17 +94,20 @@ class PimAdvice(Rule):
         grants: list[_Grant] = [
             grant for _, grant in self._grants.items() if not is_in_state(grant.access, run)
         ]
-        advice = "Import what Terraform's state lacks"
+        is_pulumi = "pulumi" in run.tools and len(run.tools) == 1
+        state = "the stack" if is_pulumi else "Terraform's state"
+        advice = f"Import what {state} lacks"
         if run.in_state is not None:
-            advice = "Terraform's state lacks it. Import it"
+            advice = f"{state[0].upper()}{state[1:]} lacks it. Import it"
+        spell = pulumi_import if is_pulumi else import_instructions
         for is_confirmed, verb in ((True, "was"), (False, "may have been")):
             accesses = dict.fromkeys(g.access for g in grants if g.is_confirmed is is_confirmed)
             if run.exit_code and accesses:
                 prefix = "granted" if is_confirmed else "unconfirmed"
                 lines = [
                     f"The command failed, but this access {verb} granted. {advice}, with your own "
-                    "address in place of the one shown:",
-                    *(import_instructions(a, f"{prefix}_{n}") for n, a in enumerate(accesses, 1)),
+                    f"{'name' if is_pulumi else 'address'} in place of the one shown:",
+                    *(spell(a, f"{prefix}_{n}") for n, a in enumerate(accesses, 1)),
                 ]
                 findings.append(Finding("\n".join(lines)))
         return findings
@@ -132,8 +135,8 @@ class PimAdvice(Rule):
             return None
         warning = (
             f"Azure accepted the {access}, but spells the role's ID differently from the request. "
-            "azurerm looks for its own spelling, so it will time out although the access exists. "
-            "Set role_definition_id to"
+            "The provider looks for its own spelling, so it will time out although the access "
+            "exists. Set the role definition's ID to"
         )
         expected = role_id_at(access.scope, access.role)
         # Only an ID that is built from checked parts is safe to log as it is.

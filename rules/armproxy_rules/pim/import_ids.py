@@ -5,7 +5,7 @@ import shlex
 from urllib.parse import quote
 
 from armproxy import Run
-from armproxy.stacks import hcl_string
+from armproxy.stacks import hcl_string, import_command
 from armproxy_rules.pim.access import Access, role_id_at
 
 
@@ -35,3 +35,8 @@ def import_instructions(access: Access, label: str) -> str:
         f"# POSIX shell: terraform import {address} {shlex.quote(identifier)}\n"
         f"# PowerShell:  terraform import {address} '{in_powershell}'"
     )
+
+
+def pulumi_import(access: Access, label: str) -> str:
+    token = f"azure:pim/{access.kind}RoleAssignment:{access.kind.capitalize()}RoleAssignment"
+    return import_command(token, label, import_id(access))

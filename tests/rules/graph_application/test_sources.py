@@ -13,7 +13,6 @@ from armproxy import Run
 from armproxy.simulator import Azure, token_for
 from armproxy.simulator.services.graph_applications import GraphApplications
 from armproxy_rules.graph_application import GraphApplication
-from armproxy_rules.graph_application.settings import Settings
 from tests.rules.graph_application.support import ID, URL, A, state, web, web_owner, whole
 from tests.rules.graph_application.test_states import export, pulumi
 from tests.windows.marks import posix_only
@@ -42,12 +41,9 @@ async def test_the_working_folder_chooses_the_tool(scenario, install, tmp_path, 
     assert (app.web, (tmp_path / "calls").read_text()) == ([A], expected + "\n")
 
 
-def test_serve_says_at_start_up_when_there_is_no_source(install, tmp_path):
+def test_nothing_is_said_before_an_application_is_touched(install, tmp_path):
     (tmp_path / "main.tf").touch()
-    [finding] = GraphApplication().on_start(Run())
-    assert "--state" in finding.text
-    assert not GraphApplication().on_start(Run(["make"]))
-    assert not GraphApplication(Settings(state_files=("x",))).on_start(Run())
+    assert not GraphApplication().on_start(Run())
 
 
 async def test_variables_that_would_leak_the_state_are_dropped(

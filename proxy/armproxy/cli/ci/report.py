@@ -47,10 +47,12 @@ def _annotations(ending: "Ending", failure: Level) -> list[Annotation]:
     ]
     report = ending.report
     refused = {one.exchange for one in report.changes if one.decision == "refuse" and one.applied}
+    late = {call.exchange for call in account.timeouts(report) if call.outcome == "unknown"}
     for call in reversed([call for call in report.failures if call.exchange not in refused]):
-        found.append(
-            ("warning" if call.outcome == "unknown" else failure, summary.describe_operation(call))
-        )
+        if call.exchange not in late:
+            level = "warning" if call.outcome == "unknown" else failure
+            found.append((level, summary.describe_operation(call)))
+    found += ((failure, f"timed out: {call_of(call)}") for call in account.timeouts(report))
     orphans = (one for one in account.sections(report, MAX_ROWS) if one.name == "orphans")
     found += (("warning", "\n".join(as_text.section_lines(section))) for section in orphans)
     for one in (*report.changes, *report.notes):
@@ -76,7 +78,8 @@ def _markdown(ending: "Ending") -> str:
     opening = (verdict, summary.counts(report, ending.calls))
     blocks = ["### armproxy", *(markdown_text(line) for line in opening if line)]
     for section in (*account.sections(report, _MOST_ITEMS), *account.time_in_brief(report)):
-        body = "".join(as_markdown.section_blocks(section, _MAX_TEXT)).strip("\n")
+        most_text = _MAX_TEXT if len(section.items) <= _MOST_ITEMS else _MAX_TEXT // 3
+        body = "".join(as_markdown.section_blocks(section, most_text)).strip("\n")
         blocks += (f"#### {section.title}", body)
     blocks += (_verbatim(finding.text) for finding in ending.findings[:_MAX_FINDINGS])
     decisions = sorted((*report.changes, *report.notes), key=lambda one: one.time)

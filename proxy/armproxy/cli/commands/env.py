@@ -13,11 +13,13 @@ from armproxy.cli.daemon import listeners_file
 from armproxy.cli.daemon.listeners_file import Address
 from armproxy.cli.daemon.probe import Reception, knock
 from armproxy.cli.output import emit, say
+from armproxy.cli.registration import without_registration
 from armproxy.errors import SettingsError
 from armproxy.protocol.clouds import Hosts
 from armproxy.tls import trust
 from armproxy.tls.authority import BUNDLE_FILE
 from armproxy.transport import addresses
+from armproxy.transport.access import Job
 
 _PROBLEMS = {
     Reception.SILENT: "Nothing answers on {}. If the proxy is on another host, give --host.",
@@ -47,10 +49,13 @@ def _host(text: str) -> Address:
     help="Where clients reach the proxy, if that is not where it listens.",
 )
 @options.label
-def command(shell: str, ca_dir: Path, host: Address | None, label: str | None) -> None:
+@options.option("--read-only", is_flag=True, help="Have the proxy refuse this job's writes.")
+def command(
+    shell: str, ca_dir: Path, host: Address | None, label: str | None, read_only: bool
+) -> None:
     """Print the variables that send tools through a running `serve`."""
     try:
-        variables, password = _variables(ca_dir, host, label)
+        variables, password = _variables(ca_dir, host, Job(label, read_only))
     except SettingsError:
         if shell in shells.FAILURES:
             click.echo(shells.FAILURES[shell])
@@ -62,20 +67,22 @@ def command(shell: str, ca_dir: Path, host: Address | None, label: str | None) -
         click.echo(shells.ASSIGNMENTS[shell](name, value))
 
 
-def _variables(
-    folder: Path, given: Address | None, label: str | None
-) -> tuple[dict[str, str], str | None]:
+def _variables(folder: Path, given: Address | None, job: Job) -> tuple[dict[str, str], str | None]:
     listening = listeners_file.read(folder)
     host, port = listeners_file.reachable(listening.proxy)
     if given:
         host, port = given[0], given[1] or port
     password = _accepted_password(host, port, listeners_file.password_in(folder))
-    url = client_environment.proxy_url(host, port, password, label)
+    url = client_environment.proxy_url(host, port, password, job)
     hosts = Hosts(dict.fromkeys(listening.hosts, Service.ARM))
     variables = dict.fromkeys(trust.TRUST_VARIABLES, str((folder / BUNDLE_FILE).resolve()))
     direct = []
-    if listening.endpoint:
-        if label:
+    if job.is_read_only:
+        if not listening.has_read_only_jobs:
+            raise SettingsError("That proxy is of an earlier release, and would let the job write.")
+        variables |= without_registration((), os.environ)
+    elif listening.endpoint:
+        if job.label:
             say("Calls to the endpoint listener carry no label.", "warning")
         endpoint_host, endpoint_port = listeners_file.reachable(listening.endpoint)
         direct.append(host if given else endpoint_host)

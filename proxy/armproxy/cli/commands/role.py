@@ -16,7 +16,7 @@ from armproxy.cli.output import say
 from armproxy.errors import SettingsError
 from armproxy.protocol.catalog import role_actions
 from armproxy.reports import roles
-from armproxy.reports.filters import LAST_RUN
+from armproxy.reports.chosen_runs import needs_of_run
 from armproxy.reports.needs import Needs
 
 _FORMATS = {"json": roles.as_json, "terraform": roles.as_terraform, "bicep": roles.as_bicep}
@@ -32,6 +32,7 @@ _ALWAYS_MISSING = (
 @click.option("--format", "form", type=click.Choice(list(_FORMATS), False), default="json")
 @click.option("--name", default="armproxy least role", help="It must be unique in the tenant.")
 @click.option("--run", metavar="ID", help="Only this run. `last` is the latest.")
+@click.option("--label", metavar="NAME", help="Only the calls of the job with this label.")
 @click.option("--caller", metavar="OBJECT_ID", help="Only this caller's calls.")
 @click.option(
     "--against",
@@ -52,8 +53,10 @@ def command(logs: tuple[str, ...], form: str, name: str, **flags: Any) -> None:
     LOG is an audit log, or - for standard input. Default: armproxy-audit.jsonl.
     """
     existing = _permissions(flags["against"]) if flags["against"] else None
-    run, caller = ((flags[key] or "").strip().lower() or None for key in ("run", "caller"))
-    needs = _needs(records_in(logs), run, caller)
+    run, caller, label = (
+        (flags[key] or "").strip().lower() or None for key in ("run", "caller", "label")
+    )
+    needs = _needs(records_in(logs), run, caller, label)
     unknown, why = _unknown(needs, flags)
     # A role that exists can cover an action with a wildcard, so nothing is left out for it.
     left_out = unknown & needs.guesses if existing else unknown
@@ -71,15 +74,14 @@ def command(logs: tuple[str, ...], form: str, name: str, **flags: Any) -> None:
     say(_ALWAYS_MISSING)
 
 
-def _needs(records: Iterable[AnyRecord], run: str | None, caller: str | None) -> Needs:
-    needs, wanted, begun, latest = Needs(caller), run, set(), 0.0
+def _needs(
+    records: Iterable[AnyRecord], run: str | None, caller: str | None, label: str | None
+) -> Needs:
+    if run:
+        return needs_of_run(records, run, caller, label)
+    needs = Needs(caller, label)
     for record in records:
-        if run == LAST_RUN and record.run not in begun:
-            begun.add(record.run)
-            if record.time.timestamp() >= latest:
-                needs, wanted, latest = Needs(caller), record.run, record.time.timestamp()
-        if wanted in (None, record.run):
-            needs.add(record)
+        needs.add(record)
     return needs
 
 

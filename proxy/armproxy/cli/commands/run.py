@@ -107,22 +107,25 @@ async def _run(
         environment |= client_environment.endpoint_variables(_LOOPBACK, port)
 
     proxy.start()
-    try:
-        child = Child(program, environment)
-    except OSError as error:
-        say(f"error: Cannot run {program[0]}: {error.strerror}.", "error")
-        run.exit_code = 127 if isinstance(error, FileNotFoundError) else 126
-        await proxy.stop()
-        return run.exit_code
-    run.command_pid = child.pid
-    proxy.claim_file_handles()
-    run.exit_code = await child.wait()
+    if allowed := await proxy.plans.prepare(program, folder):
+        try:
+            child = Child(allowed, environment)
+        except OSError as error:
+            say(f"error: Cannot run {program[0]}: {error.strerror}.", "error")
+            run.exit_code = 127 if isinstance(error, FileNotFoundError) else 126
+            await proxy.stop()
+            return run.exit_code
+        run.command_pid = child.pid
+        proxy.claim_file_handles()
+        run.exit_code = await child.wait()
+        run.was_interrupted = child.was_signalled
 
     hurry = asyncio.Event()
     on_stop_signals(lambda _: hurry.set())
     ending = await proxy.stop(hurry)
     say_ending(ending)
-    code = run.exit_code or int(ending.failed)
+    # With -detailed-exitcode, a plan's own 2 would pass for a success.
+    code = 1 if proxy.plans.is_refused else run.exit_code or int(ending.failed)
     if flags["ci_report"] and services.is_listening():
         from armproxy.cli.ci.report import report_of
 

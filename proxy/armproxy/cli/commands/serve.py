@@ -128,7 +128,9 @@ async def _serve(
         where = f", and as ARM on https://{addresses.join_authority(*endpoint)}"
     host, port = flags["listen"]
     port = await proxy.listen(host, port)
-    listening = listeners_file.Listening((host, port), endpoint, proxy.settings.hosts.names)
+    listening = listeners_file.Listening(
+        (host, port), endpoint, proxy.settings.hosts.names, has_read_only_jobs=True
+    )
     listeners_file.publish(flags["ca_dir"], listening, control.token, made_password)
     proxy.start()
     say(f"Listening on http://{addresses.join_authority(host, port)}{where}")

@@ -26,6 +26,7 @@ class Listening:
     endpoint: Address | None
     hosts: list[str]
     """The hosts that it decrypts."""
+    has_read_only_jobs: bool = False
     v: Literal[1] = 1
 
 

@@ -4,7 +4,7 @@ import base64
 from enum import Enum, auto
 from http.client import HTTPConnection, HTTPException
 
-from armproxy.transport.access import USER
+from armproxy.transport.access import Job
 
 _TIME_LIMIT = 5
 
@@ -27,7 +27,7 @@ _REPLIES = {
 def knock(host: str, port: int, password: str | None = None) -> Reception:
     headers = {}
     if password:
-        pair = f"{USER}:{password}".encode(errors="surrogateescape")
+        pair = f"{Job().user}:{password}".encode(errors="surrogateescape")
         headers["Proxy-Authorization"] = f"Basic {base64.b64encode(pair).decode()}"
     try:
         connection = HTTPConnection(host, port, timeout=_TIME_LIMIT)

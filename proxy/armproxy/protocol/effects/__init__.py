@@ -53,6 +53,7 @@ from armproxy.protocol.effects.removals import (
     replaces_collection,
 )
 from armproxy.protocol.effects.repeats import is_an_event, left_out, runs_again
+from armproxy.protocol.effects.summaries import changed_properties, created_by
 from armproxy.protocol.effects.types import (
     WipedField,
     accepted_statuses,
@@ -75,8 +76,10 @@ __all__ = [
     "can_drop_children",
     "can_remove",
     "changed_fields",
+    "changed_properties",
     "child_field",
     "could_wipe",
+    "created_by",
     "deleted_with",
     "deletes_by_action",
     "differences",

@@ -1,9 +1,8 @@
-"""Joins a run's recorded calls with their addresses, from Terraform's states and saved plans."""
+"""Joins a run's recorded calls with their addresses, from the tools' states and saved plans."""
 
 import asyncio
-import os
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from msgspec import UNSET
@@ -12,13 +11,12 @@ from armproxy.api import Request, ResourceId, Run, run_tool
 from armproxy.audit import records
 from armproxy.audit.log import AuditLog
 from armproxy.ports import Say
+from armproxy.projects.watcher import Watcher
 from armproxy.reports.creations import MAX_KEPT, Creation, Creations
 from armproxy.stacks import LocalState, NoStateError, Source, StateError, StateFile, read_state
-from armproxy.stacks.discovery import running_projects
 from armproxy.stacks.inventory import Inventory, parse_inventory
 from armproxy.stacks.project import Project
 
-_SCAN_INTERVAL = 0.5
 _TIME_LIMIT = 30
 
 
@@ -54,61 +52,56 @@ def _subfolder(folder: Path) -> str | None:
 class Addressing:
     """Listens to the audit log. It reads no state unless one of the tools was at work."""
 
-    def __init__(self, run: Run, audit: AuditLog, say: Say) -> None:
+    def __init__(self, run: Run, watcher: Watcher, audit: AuditLog, say: Say) -> None:
         self._run, self._audit, self._say = run, audit, say
         self._called: dict[str, str] = {}
         """The method that was last used on each path."""
         self._own: set[str] = set()
         """Those of the paths that a call read, or was meant to create."""
         self._creations = Creations()
-        self._seen: dict[tuple[Path, LocalState | None, str], _Seen] = {}
-        self._scan_due = self._has_deleted = False
-        self._scanner: asyncio.Task[None] | None = None
+        self._seen: dict[tuple[Path, LocalState | None], _Seen] = {}
+        self._unexplained: set[str] = set()
+        """The paths of the writes whose records do not say what they changed."""
+        watcher.listeners.append(self._note_project)
 
     def __call__(self, record: records.AnyRecord, size: int) -> None:
         self._creations.add(record)
-        if not isinstance(record, records.Request) or record.operation not in (
-            record.exchange,
+        is_poll = getattr(record, "operation", UNSET) not in (
+            getattr(record, "exchange", ""),
             UNSET,
-        ):
+        )
+        if not isinstance(record, records.Request) or is_poll:
             return
+        path = record.created or record.path
         if len(self._called) < MAX_KEPT:
-            self._called[record.path] = record.method
-            self._own.update([record.path] if record.creates or record.method == "GET" else [])
-        self._has_deleted |= record.method == "DELETE"
-        self._scan_due = True
-        if self._run.exit_code is None and (self._scanner is None or self._scanner.done()):
-            self._scanner = asyncio.create_task(self._scan())
+            self._called[path] = "PUT" if record.created else record.method
+            if record.creates or record.method == "GET":
+                self._own.add(path)
+            elif record.changed is UNSET:
+                self._unexplained.add(path)
+        if record.method == "DELETE":
+            for seen in self._seen.values():
+                self._read_before_deletes(seen)
 
-    async def _scan(self) -> None:
-        """A script can start the tool anywhere, and only its process tells where."""
-        while self._scan_due and self._run.command_pid and self._run.exit_code is None:
-            self._scan_due, has_deleted, self._has_deleted = False, self._has_deleted, False
-            for project in await asyncio.to_thread(running_projects, self._run.command_pid):
-                key = project.folder, project.local, project.invocation.plan
-                seen = self._seen.setdefault(key, _Seen(self._without_proxy(project)))
-                if has_deleted and not (
-                    project.local or project.invocation.plan or seen.before_deletes
-                ):
-                    # A remote state has no backup, and will soon have lost these addresses.
-                    seen.before_deletes = asyncio.create_task(_if_readable(seen.project.state()))
-            await asyncio.sleep(_SCAN_INTERVAL)
+    def _note_project(self, project: Project) -> None:
+        key = project.folder, project.local
+        if key not in self._seen or project.invocation.command not in ("plan", "preview"):
+            self._seen[key] = seen = _Seen(project)
+            # Pulumi deletes with no read before it, so its first DELETE would be too late.
+            if project.tool == "pulumi" and project.invocation.command != "preview":
+                self._read_before_deletes(seen)
 
-    def _without_proxy(self, project: Project) -> Project:
-        """The state is read once the proxy has closed, by the way out that the user had."""
-        ours = (self._run.command_environment or {}).items() - os.environ.items()
-        environment = dict(project.environment.items() - ours)
-        undone = project.environment.keys() - environment.keys()
-        environment |= {name: os.environ[name] for name in undone & os.environ.keys()}
-        return replace(project, environment=environment)
+    def _read_before_deletes(self, seen: _Seen) -> None:
+        """A remote state has no backup, and will soon have lost these addresses."""
+        project = seen.project
+        if not (project.local or project.invocation.plan or seen.before_deletes):
+            seen.before_deletes = asyncio.create_task(_if_readable(project.state()))
 
     async def finish(self) -> None:
         """Write the `address` records. A state that cannot be read costs only those."""
-        if self._scanner:
-            self._scanner.cancel()
         try:
             async with asyncio.timeout(_TIME_LIMIT):
-                if self._seen:
+                if self._seen and self._called:
                     await self._record(list(self._seen.values()))
         except (StateError, TimeoutError) as error:
             if self._run.exit_code:
@@ -122,46 +115,52 @@ class Addressing:
         states = [await stored_state(one.project) for one in seen]
         whole = Inventory.of(states)
         self._run.in_state = whole.ids
-        # Showing a plan takes seconds, which a run that went well should not have to wait for.
-        is_wanted = self._run.exit_code or any(
-            method == "DELETE" and not whole.address_of(method, path)
-            for path, method in self._called.items()
-        )
         missing = {
             path: resource
             for path, method in self._called.items()
             if method in ("PUT", "GET") and (resource := Request(method, path).resource)
             if resource.name and not whole.holder_of(resource)
         }
-        found: dict[str, tuple[str | None, Project | None]] = {}
+        found: dict[str, records.Address] = {}
         planned: set[str] = set()
         for one, state in zip(seen, states, strict=True):
-            earlier = await self._earlier(one) if is_wanted else Inventory()
+            earlier = await self._earlier(one)
             meant = await asyncio.to_thread(_planned_addresses, missing, state, earlier)
             planned |= meant.keys()
             stored = self._stored_addresses(missing.keys() & self._own, state, earlier)
-            found |= {path: (address, one.project) for path, address in (stored | meant).items()}
-        orphans = {
-            creation.path
-            for creation in self._creations.standing()
-            if creation.path in missing and (creation.path in planned or self._is_lost(creation))
-        }
-        only = seen[0].project if len({one.project.stack for one in seen}) == 1 else None
-        found = dict.fromkeys(orphans, (None, only)) | found
-        stacks = {id(one.project): one.project.stack for one in seen}
-        for path, (address, project) in found.items():
-            record = records.Address(**self._audit.stamp(), path=path, address=address)
-            record.orphan, record.stack = path in orphans, stacks.get(id(project))
-            record.folder = _subfolder(project.folder) if project and record.orphan else None
+            for path, address in (stored | meant).items():
+                found[path] = record = self._new_record(path, address, one.project)
+                if one.project.invocation.plan and path in self._unexplained:
+                    record.changed = tuple(state.attributes_changed_since(earlier, address))
+        for creation in self._creations.standing():
+            path = creation.path
+            if path in missing and (path in planned or self._is_lost(creation)):
+                only = seen[0].project if len(seen) == 1 else None
+                found.setdefault(path, self._new_record(path, None, only)).orphan = True
+        for record in found.values():
+            record.folder = record.folder if record.orphan else None
             self._audit.post_soon(record)
+
+    def _new_record(
+        self, path: str, address: str | None, project: Project | None
+    ) -> records.Address:
+        record = records.Address(**self._audit.stamp(), path=path, address=address)
+        if project:
+            record.stack, record.unit = project.stack, project.unit_name
+            record.folder = _subfolder(project.unit or project.folder)
+            record.tool = "pulumi" if project.tool == "pulumi" else None
+        return record
 
     async def _earlier(self, seen: _Seen) -> Inventory:
         """What the command meant to create, and the addresses of what it deleted."""
         project = seen.project
-        if project.invocation.plan:
-            return await _if_readable(project.shown(project.invocation.plan))
+        if plan := project.invocation.plan:
+            # To show a plan takes seconds. After a success, the state inside its file is enough.
+            source = project.shown(plan) if self._run.exit_code else project.state_as_applied()
+            return await _if_readable(source)
         if project.local:
-            return await _if_readable(StateFile(project.local.backup))
+            is_wanted = self._run.exit_code or "DELETE" in self._called.values()
+            return await _if_readable(StateFile(project.local.backup)) if is_wanted else Inventory()
         return await seen.before_deletes if seen.before_deletes else Inventory()
 
     def _stored_addresses(
