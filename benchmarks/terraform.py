@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from armproxy.simulator import SUBSCRIPTION, Azure
@@ -37,6 +38,8 @@ def main() -> None:
         clients = Clients(Path(folder), azure, [])
         prepare(clients)
         ways = {"direct": clients.direct, "through armproxy": clients.proxied}
+        protect = ["--protect", f"/subscriptions/{SUBSCRIPTION}/resourceGroups/rg1"]
+        ways["with --protect"] = partial(clients.proxied, flags=protect)
         seconds = {way: [] for way in ways}
         connections = {way: [] for way in ways}
         clients.proxied("terraform", "plan")
@@ -52,3 +55,5 @@ def main() -> None:
     show(
         "plan: against direct", ratios(seconds["through armproxy"], seconds["direct"]), at_most=0.62
     )
+    checked = ratios(seconds["with --protect"], seconds["through armproxy"])
+    show("plan: with --protect, which reads the plan, against without", checked, at_most=1.1)

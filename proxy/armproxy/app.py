@@ -130,7 +130,6 @@ class Proxy:
         self.tls = certificates.server_context(authority.server)
         self.configuration = configuration
         self.needs_restart: tuple[str, ...] = ()
-        self.is_simulated = False
         self._say = say
         self._sink = _open_sink(settings, say)
         clock = Clock()
@@ -205,7 +204,7 @@ class Proxy:
     def start(self) -> None:
         """Record the start, and say what the rules have to say."""
         where: dict[str, Any] = {"ci_run": fields.ci_run(), "commit": fields.commit()}
-        where |= {"simulated": True} if self.is_simulated else {}
+        where |= {"simulated": True} if self.engine.run.is_simulated else {}
         self.audit.post(records.Start(**self._in_force() | where, version=version("armproxy")))
         self._introduce(known=[])
         engine = self.engine

@@ -13,11 +13,11 @@ _FLAGS = {2: Flag.READ_ONLY, 4: Flag.WRITE_ONLY}
 
 
 def read(source: Path) -> Iterator[Body | Post]:
-    for text in _files_of(source):
+    for text in files_of(source):
         yield from read_types(json.loads(text))
 
 
-def _files_of(source: Path) -> Iterator[bytes]:
+def files_of(source: Path) -> Iterator[bytes]:
     if source.is_dir():
         yield from (path.read_bytes() for path in sorted(source.glob("generated/**/types.json")))
         return

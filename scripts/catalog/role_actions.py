@@ -1,4 +1,7 @@
-"""Writes `role_actions.json`: the actions that Azure is known to accept in a role."""
+"""Writes `role_actions.json`: the actions that Azure is known to accept in a role.
+
+It also writes the names of the built-in roles, for the simulator.
+"""
 
 import argparse
 import json
@@ -6,13 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from armproxy.protocol.catalog import role_actions
+from armproxy.simulator.types.knowledge import ROLES_FILE
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.catalog.role_actions")
     parser.add_argument("dataset", type=Path, help="a checkout of iann0036/iam-dataset")
     by_type: dict[str, set[str]] = {}
-    for action in map(str.lower, _actions(parser.parse_args().dataset / "azure")):
+    folder = parser.parse_args().dataset / "azure"
+    roles = json.loads((folder / "built-in-roles-raw.json").read_bytes())
+    names = json.dumps({role["name"]: role["roleName"] for role in roles}, indent=0, sort_keys=True)
+    ROLES_FILE.write_text(names + "\n", "utf-8", newline="\n")
+    for action in map(str.lower, _actions(folder)):
         kind, _, verb = action.rpartition("/")
         if verb == "action":
             kind, _, verb = kind.rpartition("/")

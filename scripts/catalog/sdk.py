@@ -28,18 +28,40 @@ class _Call(NamedTuple):
 
 
 def read(wheel: Path) -> Iterator[Body | Post]:
+    for texts in _packages(wheel):
+        models = Models(text for folder, text in texts if folder == "models")
+        for folder, text in texts:
+            if folder != "models":
+                yield from read_operations(text, models)
+
+
+def operations(wheel: Path) -> Iterator[tuple[str, str, tuple[int, ...], bool]]:
+    """The method, URL and statuses of each, and whether it is long-running."""
+    texts = (text for texts in _packages(wheel) for folder, text in texts if folder != "models")
+    for text in texts:
+        for call, _, public, code in _senders(text):
+            yield call.method, call.url, _statuses(code), public.name.startswith("begin_")
+
+
+def _packages(wheel: Path) -> Iterator[list[tuple[str, str]]]:
     with ZipFile(wheel) as archive:
         found = filter(None, map(_SOURCE.fullmatch, archive.namelist()))
         # A wheel can hold several packages, such as one for each API version.
         for _, files in groupby(sorted(found, key=lambda one: (one[1], one[0])), lambda f: f[1]):
-            texts = [(one[2], archive.read(one[0]).decode()) for one in files]
-            models = Models(text for folder, text in texts if folder == "models")
-            for folder, text in texts:
-                if folder != "models":
-                    yield from read_operations(text, models)
+            yield [(one[2], archive.read(one[0]).decode()) for one in files]
 
 
 def read_operations(text: str, models: Models) -> Iterator[Body | Post]:
+    for call, operation, public, code in _senders(text):
+        resource = resource_at(call.method, call.url)
+        if resource and call.method == "POST":
+            summary = " ".join((ast.get_docstring(public) or "").partition(":param")[0].split())
+            yield _post(resource, operation, summary)
+        elif resource and call.method in ("PUT", "GET") and resource.name:
+            yield from _bodies(call, resource, public, code, models)
+
+
+def _senders(text: str) -> Iterator[tuple[_Call, str, ast.FunctionDef, str]]:
     """A function builds each request, and a method sends it."""
     module, lines = ast.parse(text), text.split("\n")
 
@@ -53,17 +75,15 @@ def read_operations(text: str, models: Models) -> Iterator[Body | Post]:
             code = source(sender)
             builder = _BUILDER.search(code)
             call = _call_of(builders.get(builder[1], "")) if builder else None
-            resource = _resource_at(call) if call else None
-            if not (call and resource):
-                continue
             # A long-running operation is sent by a private method, and described by a public one.
             operation = name.strip("_").removesuffix("_initial")
-            public = methods.get(f"begin_{operation}", sender)
-            if call.method == "POST":
-                summary = " ".join((ast.get_docstring(public) or "").partition(":param")[0].split())
-                yield _post(resource, operation, summary)
-            elif call.method in ("PUT", "GET") and resource.name:
-                yield from _bodies(call, resource, public, code, models)
+            if call:
+                yield call, operation, methods.get(f"begin_{operation}", sender), code
+
+
+def _statuses(code: str) -> tuple[int, ...]:
+    accepted = _STATUSES.search(code)
+    return tuple(map(int, accepted[1].split(","))) if accepted else ()
 
 
 def _functions(parent: ast.Module | ast.ClassDef) -> Iterator[ast.FunctionDef]:
@@ -75,13 +95,13 @@ def _call_of(builder: str) -> _Call | None:
     return _Call(method[1], url[1], version[1] if version else "") if method and url else None
 
 
-def _resource_at(call: _Call) -> ResourceId | None:
+def resource_at(method: str, url: str) -> ResourceId | None:
     """None where the caller chooses the type, or the path is not ARM's."""
-    path = call.url.partition("?")[0]
+    path = url.partition("?")[0]
     if "/providers/" in path.lower():
         path = path[path.lower().rindex("/providers/") :]
     try:
-        resource = ResourceId.parse(path, call.method)
+        resource = ResourceId.parse(path, method)
     except ResourceIdError:
         return None
     has_open_type = "{" in f"{resource.namespace}{resource.types}{resource.action}"
@@ -101,8 +121,7 @@ def _bodies(
     call: _Call, resource: ResourceId, public: ast.FunctionDef, code: str, models: Models
 ) -> Iterator[Body]:
     """What it sends, and then what it gets back."""
-    accepted = _STATUSES.search(code) if call.method == "PUT" else None
-    statuses = tuple(map(int, accepted[1].split(","))) if accepted else ()
+    statuses = _statuses(code) if call.method == "PUT" else ()
     annotations = [one.annotation for one in public.args.args if call.method == "PUT"]
     for annotation in filter(None, [*annotations, public.returns]):
         for name in _MODEL.findall(ast.unparse(annotation)):

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from armproxy.cli.simulation import terraform
 from armproxy.errors import SettingsError
+from armproxy.simulate import terraform
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Its tool is a shell script.")
 

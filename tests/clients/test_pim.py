@@ -111,7 +111,7 @@ def test_the_advice_after_a_time_out_rescues_the_grant(clients, tenant):
 
     said = clients.proxied(*APPLY, check=False).stderr
     warning, _, errors = said.partition("Error:")
-    assert f"Set role_definition_id to {ROLE}" in warning
+    assert f"the role definition's ID to {ROLE}" in warning
     assert f"Use {ROLE}" in " ".join(errors.partition("armproxy: ")[0].split())
 
     block = textwrap.dedent(re.search(r" *import \{.*?\}", said, re.DOTALL)[0])

@@ -40,7 +40,7 @@ def derived_role(clients, command):
     made = json.loads(clients.armproxy("role").stdout)
 
     def works_with(actions):
-        clients.azure.resources.documents = copy.deepcopy(before)
+        clients.azure.resources.restore(copy.deepcopy(before).values())
         (clients.path / "terraform.tfstate").unlink(missing_ok=True)
         clients.azure.role = Role(actions, made["AssignableScopes"])
         result = clients.direct(*command, check=False)

@@ -211,7 +211,8 @@ def test_a_denial_that_passed_is_no_missing_permission():
                 line("request", status=400, error={"code": "Bad"}),
                 line("operation", 2, outcome="unknown"),
             ),
-            "The command exited with 1. PUT things/one failed: Bad.",
+            "The command exited with 1. 2 calls did not succeed, among them: PUT things/one "
+            "failed: Bad.",
         ),
         (
             run_of(line("address", orphan=True, address="a.b")),
@@ -222,7 +223,7 @@ def test_a_denial_that_passed_is_no_missing_permission():
                 line("request", status=400),
                 line("request", 2, method="GET", status=400, time=at(9)),
             ),
-            "The command exited with 1. PUT things/one failed",
+            "The command exited with 1. 2 calls did not succeed, among them: PUT things/one failed",
         ),
         (
             run_of(line("operation", outcome="unknown", error={"message": LACKS})),

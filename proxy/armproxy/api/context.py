@@ -51,6 +51,8 @@ class Run:
     """The type and ID of each resource in Terraform's state after the command, if it was read."""
     tools: set[str] = field(default_factory=set)
     """Those of `terraform`, `tofu` and `pulumi` that the command has been seen to run."""
+    is_simulated: bool = False
+    """Whether Azure is the simulator, so that advice about real resources does not apply."""
     was_interrupted: bool = False
     """Whether the command got a signal to stop."""
 

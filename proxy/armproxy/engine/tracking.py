@@ -113,7 +113,8 @@ class Tracking:
         silence = self._clock.monotonic() - operation.client_polled
         has_polled = operation.client_polled > operation.began
         has_stopped_polling = has_polled and silence > operation.interval + GRACE
-        return has_stopped_polling or self._run.exit_code is not None
+        had_to_wait = has_polled or not operation.looked_done
+        return has_stopped_polling or (had_to_wait and self._run.exit_code is not None)
 
     def _ended(self, operation: Tracked[Exchange]) -> None:
         exchange = operation.owner

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from armproxy.errors import SettingsError
 
@@ -26,6 +27,17 @@ _ATTEMPTS, _PAUSE = 20, 0.05
 def takes_bytes_now(descriptor: int) -> bool:
     """Whether a write would not block. Windows cannot tell that of a pipe."""
     return sys.platform == "win32" or bool(select.select((), (descriptor,), (), 0)[1])
+
+
+def locked(path: Path) -> BinaryIO | None:
+    """None if another process has the lock. It ends when the file is closed or its process dies."""
+    file = path.open("ab")
+    try:
+        lock(file.fileno())
+    except (BlockingIOError, PermissionError):
+        file.close()
+        return None
+    return file
 
 
 def replace_file(path: Path, data: bytes, mode: int) -> None:

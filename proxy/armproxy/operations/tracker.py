@@ -56,6 +56,8 @@ class Tracked(Generic[Owner]):
     """How it ended by a lesser sign, which counts only if nothing better is ever read."""
     met_error: bool = False
     """Whether its client's last poll failed, which is another reason to give up than time."""
+    looked_done: bool = False
+    """Whether its first reply gave a client no reason to poll."""
     is_abandoned: bool = False
     joined_by_other_values: bool = False
     """Azure's message can then quote a later write, whose values this one's redaction misses."""
@@ -87,6 +89,7 @@ class Tracker(Generic[Owner]):
         dropped = self._body_bytes + len(write.body) > MAX_BODY_BYTES
         kept = replace(write, body=b"" if dropped else write.body, stream=None)
         operation = Tracked(kept, owner, now, kept, now, now, now)
+        operation.looked_done = response.status != 202 and not readings.is_provisioning(response)
         operation.body_dropped = dropped or write.stream is not None
         operation.interval = response.retry_after or DEFAULT_INTERVAL
         self.open[operation] = None

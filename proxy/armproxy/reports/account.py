@@ -98,7 +98,7 @@ def _causes(report: model.Report, run: model.Run | None) -> Iterator[str]:
         count = len(failures) + report.left_out.get("failures", 0)
         yield f"{count:,} calls did not succeed, among them:" if count > 1 else ""
         yield _last_failure(failures)
-    elif orphans:
+    elif orphans and not (run and run.simulated):
         created = wording.listed(list(map(wording.name, orphans)))
         yield f"Azure went on to create {created}, which the state lacks."
     elif run and run.exit_code and not (run.interrupted or late or run.refused_plans):
@@ -148,13 +148,18 @@ def _lack(denial: model.Denial) -> str:
 def sections(report: model.Report, most: int | None = None) -> list[Section]:
     """With `most`, it is in brief: that many items in each section, and fewer details."""
     is_brief = most is not None
-    orphaned = {orphan.path for orphan in report.orphans}
+    # Nothing can be imported from a simulation.
+    is_real = not any(run.simulated for run in report.runs)
+    orphaned = {
+        orphan.path
+        for orphan in (report.orphans if is_real else (*report.failures, *report.abandoned))
+    }
     doubtful = {call.path for call in report.failures}
     failures = [_failure(call, is_brief, call.path in orphaned) for call in _failures(report)]
     if tone(report) == "canceled":
         failures = [replace(item, tone="canceled") for item in failures]
     late = [_timeout(call, call.path in orphaned) for call in timeouts(report)]
-    orphans = [_orphan(one, one.path in doubtful) for one in report.orphans]
+    orphans = [_orphan(one, one.path in doubtful) for one in report.orphans if is_real]
     found = [
         Section("denials", "Missing permissions", list(_denials(report.denials, is_brief))),
         Section("failures", "What failed", failures),
@@ -191,9 +196,7 @@ def _with_footer(section: Section, report: model.Report, most: int | None) -> Se
         what = (
             "`pulumi import` commands" if report.orphans[-1].tool == "pulumi" else "import blocks"
         )
-        # `imports` refuses the log of a simulation.
-        if not any(run.simulated for run in report.runs):
-            footer = f"{footer} For their {what}, run: {command}".strip()
+        footer = f"{footer} For their {what}, run: {command}".strip()
     return replace(section, items=items, footer=footer)
 
 

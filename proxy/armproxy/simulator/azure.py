@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from armproxy.api import Request, Response, Service
 from armproxy.ports import Clock
@@ -15,6 +15,9 @@ from armproxy.simulator.metadata import metadata
 from armproxy.simulator.operations import Operations
 from armproxy.simulator.resources import Resources
 from armproxy.simulator.roles import Role
+
+NOT_IMITATED = "The simulator does not imitate"
+"""Starts the message of an error that Azure would not give."""
 
 Handler = Callable[[Request], Response]
 Layer = Callable[[Request, Handler], Response]
@@ -26,6 +29,8 @@ class Simulated:
 
     order = 100
     """Lower sees a request first."""
+    kept: ClassVar[Mapping[str, Any]] = {}
+    """The attributes that last from one run of `--simulate-in` to the next, with their types."""
 
     def __init__(self, azure: "Azure") -> None:
         self.azure = azure
@@ -39,12 +44,11 @@ class Simulated:
 def _service_classes() -> list[type[Simulated]]:
     for module in pkgutil.iter_modules(services.__path__):
         importlib.import_module(f"{services.__name__}.{module.name}")
-    kinds = [k for k in Simulated.__subclasses__() if k.__module__.startswith(services.__name__)]
-    return sorted(kinds, key=lambda kind: (kind.order, kind.__name__))
+    return [k for k in Simulated.__subclasses__() if k.__module__.startswith(services.__name__)]
 
 
 class Azure:
-    def __init__(self, clock: Clock | None = None) -> None:
+    def __init__(self, clock: Clock | None = None, more: Iterable[type[Simulated]] = ()) -> None:
         self.clock = clock or Clock()
         self.resources = Resources()
         self.operations = Operations(self.clock)
@@ -55,10 +59,11 @@ class Azure:
         self.limits: Limits | None = None
         self.role: Role | None = None
         """With one, ARM denies all that it does not allow."""
-        self._services = {kind: kind(self) for kind in _service_classes()}
+        kinds = sorted([*_service_classes(), *more], key=lambda kind: (kind.order, kind.__name__))
+        self.services = {kind: kind(self) for kind in kinds}
 
     def service(self, kind: type[Kind]) -> Kind:
-        found = self._services[kind]
+        found = self.services[kind]
         assert isinstance(found, kind)
         return found
 
@@ -74,7 +79,7 @@ class Azure:
 
     def dispatch(self, request: Request) -> Response:
         """A call made inside Azure, as by a deployment. It is not listed in `calls`."""
-        layers: list[Layer] = [service.handle for service in self._services.values()]
+        layers: list[Layer] = [service.handle for service in self.services.values()]
         return _through(layers, self._last_resort)(request)
 
     def _front_door(self, request: Request) -> Response:

@@ -1,9 +1,11 @@
 """ARM's `/metadata/endpoints` document, cut down to the fields that clients read."""
 
+from typing import Any
+
 from armproxy.api import Request, Response
 
 _ARRAY_VERSIONS = ("2019-05-01", "2020-06-01")
-_PUBLIC = {
+_PUBLIC: dict[str, Any] = {
     "name": "AzureCloud",
     "portal": "https://portal.azure.com",
     "resourceManager": "https://management.azure.com/",
@@ -18,6 +20,22 @@ _PUBLIC = {
     },
     "suffixes": {"storage": "core.windows.net", "keyVaultDns": "vault.azure.net"},
 }
+ENVIRONMENT = _PUBLIC | {
+    "authentication": _PUBLIC["authentication"]
+    | {"loginEndpoint": "https://login.microsoftonline.com/"},
+    "activeDirectoryDataLake": "https://datalake.azure.net/",
+    "batch": "https://batch.core.windows.net/",
+    "media": "https://rest.media.azure.net",
+    "sqlManagement": "https://management.core.windows.net:8443/",
+    "suffixes": {
+        "acrLoginServer": ".azurecr.io",
+        "azureFrontDoorEndpointSuffix": "azurefd.net",
+        "keyvaultDns": ".vault.azure.net",
+        "sqlServerHostname": ".database.windows.net",
+        "storage": "core.windows.net",
+    },
+}
+"""What a template's `environment()` gives."""
 
 
 def metadata(request: Request) -> Response:

@@ -57,6 +57,12 @@ class Operations:
             "Location": f"{base}/locations/westus2/operationresults/{name}?{query}",
         } | _wait(self.first_wait)
 
+    def finish_all(self) -> None:
+        while self._running:
+            for operation in self._running.values():
+                operation.due = 0
+            self.advance()
+
     def advance(self) -> None:
         """Finish what is due. Operations run whether or not anybody polls them."""
         for name, operation in sorted(self._running.items(), key=lambda item: item[1].due):

@@ -1,8 +1,10 @@
 """ARM's behaviour for any resource type that no service models more closely."""
 
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from armproxy.api import Request, ResourceId, Response, thaw, value_at
+from armproxy.api import Request, ResourceId, Response, ScopeKind, thaw, value_at
 from armproxy.simulator.identity import SUBSCRIPTION, TENANT
 
 Document = dict[str, Any]
@@ -38,9 +40,30 @@ def page(request: Request, items: list[Any], size: int) -> Response:
 
 class Resources:
     def __init__(self) -> None:
-        self.documents: dict[str, Document] = {}
-        """By `ResourceId.key`."""
+        self._documents: dict[str, Document] = {}
+        # No call may take longer because other resources are stored.
+        self._by_collection: dict[str, dict[str, None]] = {}
+        self._by_type: dict[str, dict[str, None]] = {}
         self.page_size = 100
+
+    @property
+    def documents(self) -> Mapping[str, Document]:
+        """By `ResourceId.key`."""
+        return self._documents
+
+    def restore(self, documents: Iterable[Document]) -> None:
+        """Hold these, as they are, and no others."""
+        self._documents, self._by_collection, self._by_type = {}, {}, {}
+        for document in documents:
+            self._store(document["id"].lower(), document)
+
+    def of_type(self, resource_type: str) -> list[Document]:
+        return [self._documents[key] for key in self._by_type.get(resource_type.lower(), ())]
+
+    def _store(self, key: str, document: Document) -> None:
+        self._documents[key] = document
+        self._by_collection.setdefault(key.rpartition("/")[0], {})[key] = None
+        self._by_type.setdefault(document["type"].lower(), {})[key] = None
 
     def get(self, resource: ResourceId | str) -> Document | None:
         return self.documents.get(_parsed(resource).key)
@@ -50,18 +73,18 @@ class Resources:
         document = thaw(body) if isinstance(body, dict) else {}
         document |= {"id": str(resource), "name": resource.name, "type": resource.type}
         document["properties"] = (document.get("properties") or {}) | {"provisioningState": state}
-        self.documents[resource.key] = document
+        self._store(resource.key, document)
         return document
 
     def delete(self, resource: ResourceId | str) -> None:
         """Delete it and all below it."""
         key = _parsed(resource).key
-        self.documents = {
-            k: v for k, v in self.documents.items() if not f"{k}/".startswith(f"{key}/")
-        }
+        for gone in [k for k in self._documents if f"{k}/".startswith(f"{key}/")]:
+            del self._by_type[self._documents.pop(gone)["type"].lower()][gone]
+            del self._by_collection[gone.rpartition("/")[0]][gone]
 
     def children(self, collection: ResourceId) -> list[Document]:
-        return [v for k, v in self.documents.items() if k.rpartition("/")[0] == collection.key]
+        return [self._documents[key] for key in self._by_collection.get(collection.key, ())]
 
     def missing_ancestor(self, resource: ResourceId) -> Response | None:
         """ARM's 404 when the resource's group or parent does not exist."""
@@ -90,7 +113,7 @@ class Resources:
         if resource.name is None:
             if request.method != "GET":
                 return Response.of_error(405, "MethodNotAllowed", "The method is not supported.")
-            return page(request, self._listing(resource), self.page_size)
+            return page(request, _filtered(self._listing(resource), request), self.page_size)
         existing = self.get(resource)
         if request.method == "DELETE":
             self.delete(resource)
@@ -115,9 +138,27 @@ class Resources:
             return [
                 document
                 for key, document in self.documents.items()
-                if key.startswith(prefix) and value_at(document, "/type").count("/") == 1
+                if key.startswith(prefix) and _is_tracked(document)
             ]
+        if len(collection.types) == 1 and collection.scope_kind is ScopeKind.SUBSCRIPTION:
+            within = f"{collection.scope}/".lower()
+            return [one for one in self.of_type(listed) if one["id"].lower().startswith(within)]
         return self.children(collection)
+
+
+def _filtered(documents: list[Document], request: Request) -> list[Document]:
+    """By the conditions that clients use to find a resource of which they know only the name."""
+    for name, value in re.findall(
+        r"\b(resourceType|name) eq '([^']*)'", request.query.get("$filter", "")
+    ):
+        key = "name" if name == "name" else "type"
+        documents = [one for one in documents if one[key].lower() == value.lower()]
+    return documents
+
+
+def _is_tracked(document: Document) -> bool:
+    """ARM lists what has a location. Assignments, settings and deployments have none."""
+    return bool(document["type"].count("/") == 1 and value_at(document, "/location"))
 
 
 def not_found(resource: ResourceId) -> Response:

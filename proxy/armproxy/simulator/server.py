@@ -6,6 +6,7 @@ proxy. It forwards nothing.
 
 import asyncio
 import gzip
+import ssl
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -17,9 +18,19 @@ from aiohttp import web
 from armproxy.api import Headers, Request, Service
 from armproxy.ports import LostError
 from armproxy.protocol.clouds import CLOUDS, Hosts
-from armproxy.simulator.azure import Azure
+from armproxy.simulator.azure import NOT_IMITATED, Azure
 from armproxy.tls import certificates
 from armproxy.transport import limits
+
+_LIFETIME = timedelta(days=2)
+_DOMAINS = (
+    "azure.com",
+    "azure.net",
+    "windows.net",
+    "azurewebsites.net",
+    "azconfig.io",
+    "azuresynapse.net",
+)
 
 
 class Server:
@@ -31,11 +42,11 @@ class Server:
         self.connections = 0
         self.port = 0
         names = [*Hosts().names, *(cloud.login for cloud in CLOUDS.values())]
-        authority = certificates.new_authority(names, timedelta(days=2))
-        self.ca_pem = certificates.public_pem(authority.certificate)
-        self._tls = certificates.server_context(
-            certificates.issue(authority, names, timedelta(days=2))
-        )
+        self._authority = certificates.new_authority([*names, *_DOMAINS], _LIFETIME)
+        self.ca_pem = certificates.public_pem(self._authority.certificate)
+        self._tls = dict.fromkeys(names, self._context_for(names))
+        self.strangers: set[str] = set()
+        """The hosts outside Azure that clients have asked for."""
         self._tasks: set[asyncio.Task[None]] = set()
 
     @property
@@ -71,13 +82,26 @@ class Server:
             stop.set()
             thread.join()
 
-    def accept(self, transport: asyncio.Transport, http: web.Server) -> None:
+    def _context_for(self, names: list[str]) -> ssl.SSLContext:
+        return certificates.server_context(certificates.issue(self._authority, names, _LIFETIME))
+
+    def accept(self, transport: asyncio.Transport, http: web.Server, host: str) -> None:
+        if not (host.isascii() and certificates.permits(self._authority.certificate, host)):
+            self.strangers.add(host)
+            transport.write(f"HTTP/1.1 403 {NOT_IMITATED} this host\r\n\r\n".encode())
+            transport.close()
+            return
+        if host not in self._tls:
+            self._tls[host] = self._context_for([host])
+
         async def decrypt() -> None:
             await asyncio.sleep(2 * self.round_trip)
             with suppress(OSError):
                 transport.write(b"HTTP/1.1 200 OK\r\n\r\n")
                 handler, loop = http(), asyncio.get_running_loop()
-                secured = await loop.start_tls(transport, handler, self._tls, server_side=True)
+                secured = await loop.start_tls(
+                    transport, handler, self._tls[host], server_side=True
+                )
                 if secured and not secured.is_closing():
                     handler.connection_made(secured)
 
@@ -122,4 +146,5 @@ class _Connect(asyncio.Protocol):
         self._received += data
         if self._received.endswith(b"\r\n\r\n"):
             self._transport.pause_reading()
-            self._server.accept(self._transport, self._http)
+            target = self._received.partition(b" ")[2].partition(b" ")[0].decode("latin-1")
+            self._server.accept(self._transport, self._http, target.rpartition(":")[0].lower())

@@ -89,6 +89,8 @@ class PimAdvice(Rule):
 
     def on_summary(self, run: Run) -> Sequence[Finding]:
         findings = [Finding(text) for text, _ in self._advice.items()]
+        if run.is_simulated:
+            return findings
         if run.command and Path(run.command[0]).stem.lower() in _STATELESS_TOOLS:
             return findings
         grants: list[_Grant] = [

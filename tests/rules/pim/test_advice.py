@@ -68,8 +68,8 @@ async def test_an_unknown_role_is_called_so(tenant):
 async def test_another_spelling_of_the_role_id_is_warned_of_at_once(tenant, written):
     assert (await tenant.put(1, asking(roleDefinitionId=written))).status == 201
     assert "will time out" in tenant.reasons
-    assert tenant.reasons.endswith(f"role_definition_id to {ROLE}")
-    assert f"role_definition_id to {ROLE}" in await summary(tenant, 0)
+    assert tenant.reasons.endswith(f"the role definition's ID to {ROLE}")
+    assert f"the role definition's ID to {ROLE}" in await summary(tenant, 0)
 
 
 async def test_a_right_request_in_a_command_that_succeeds_gets_no_advice(tenant):

@@ -4,7 +4,6 @@ import asyncio
 import os
 import secrets
 import sys
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +55,15 @@ _FAULTS = ("busy-parents", "lag", "throttling")
     help="Run terraform, tofu or az against a simulated Azure, with no account and no real state.",
 )
 @click.option(
+    "--simulate-in",
+    type=options.FOLDER,
+    metavar="DIR",
+    help="Simulate, and keep the simulated Azure and its state in this folder for later runs.",
+)
+@click.option(
+    "--run-provisioners", is_flag=True, help="Let a simulated run start programs on this machine."
+)
+@click.option(
     "--inject",
     type=click.Choice([*_FAULTS, "all"], case_sensitive=False),
     multiple=True,
@@ -69,18 +77,34 @@ def command(program: tuple[str, ...], **flags: Any) -> None:
     configuration = options.configure(flags)
     if configuration.settings.audit_log == "-":
         raise SettingsError("Standard output belongs to the command. Give --audit-log a file.")
-    if flags["inject"] and not flags["simulate"]:
-        raise SettingsError("--inject needs --simulate.")
-    with temporary_folder() as folder, ExitStack() as stack:
-        if flags["simulate"]:
-            from armproxy.cli.simulation import simulated
-
-            faults = _FAULTS if "all" in flags["inject"] else flags["inject"]
-            simulation = simulated(configuration, program, faults, folder)
-            configuration, program = stack.enter_context(simulation)
-            flags |= {"ca_dir": None, "ci_report": False}
-        code = run_loop(_run(configuration, program, flags, folder))
+    flags["simulate"] |= flags["simulate_in"] is not None
+    for flag in ("inject", "run-provisioners"):
+        if flags[flag.replace("-", "_")] and not flags["simulate"]:
+            raise SettingsError(f"--{flag} needs --simulate.")
+    with temporary_folder() as folder:
+        start = _simulate if flags["simulate"] else _run_for_real
+        code = start(configuration, program, flags, folder)
     sys.exit(code)
+
+
+def _run_for_real(
+    configuration: Configuration, program: tuple[str, ...], flags: dict[str, Any], folder: Path
+) -> int:
+    return run_loop(_run(configuration, program, flags, folder))
+
+
+def _simulate(
+    configuration: Configuration, program: tuple[str, ...], flags: dict[str, Any], folder: Path
+) -> int:
+    from armproxy.simulate import Wishes, simulated
+
+    faults = _FAULTS if "all" in flags["inject"] else flags["inject"]
+    wishes = Wishes(faults, flags["simulate_in"], flags["run_provisioners"])
+    with simulated(configuration, program, wishes, folder, say) as it:
+        flags = flags | {"ca_dir": None, "ci_report": False}
+        if code := run_loop(_run(it.configuration, it.program, flags, folder)):
+            it.explain_failure()
+    return code
 
 
 async def _run(
@@ -90,7 +114,7 @@ async def _run(
     authority = _authority(configuration, flags["ca_dir"])
     password, run = secrets.token_hex(24), Run(program)
     proxy = Proxy(configuration, authority, Access(password), say, run, verbose=flags["verbose"])
-    proxy.audit.label, proxy.is_simulated = flags["label"], flags["simulate"]
+    proxy.audit.label, run.is_simulated = flags["label"], flags["simulate"]
     port = await proxy.listen(_LOOPBACK, 0)
     url = client_environment.proxy_url(_LOOPBACK, port, password)
     run.command_environment = environment = dict(os.environ)

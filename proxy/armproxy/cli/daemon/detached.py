@@ -13,14 +13,14 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from armproxy.cli.ci.report import Report, report_of
 from armproxy.cli.output import repeat
 from armproxy.errors import SettingsError
-from armproxy.files import lock, replace_file
+from armproxy.files import locked, replace_file
 
 if TYPE_CHECKING:
     from armproxy.app import Ending
@@ -34,17 +34,6 @@ if sys.platform == "win32":
     _CREATION_FLAGS = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW
 else:
     _CREATION_FLAGS = 0
-
-
-def _locked(path: Path) -> BinaryIO | None:
-    """The lock ends when the file is closed, or its process dies."""
-    file = path.open("ab")
-    try:
-        lock(file.fileno())
-    except (BlockingIOError, PermissionError):
-        file.close()
-        return None
-    return file
 
 
 class Detached:
@@ -64,7 +53,7 @@ class Detached:
     def _in_charge(self) -> Iterator[None]:
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            turn = _locked(self._folder / "command.lock")
+            turn = locked(self._folder / "command.lock")
             if turn is None:
                 raise SettingsError(f"The proxy for {self._ca_dir} is being started or stopped.")
             with turn:
@@ -138,7 +127,7 @@ class Detached:
             )
 
     def _is_alive(self) -> bool:
-        file = _locked(self._alive)
+        file = locked(self._alive)
         if file:
             file.close()
         return file is None
@@ -164,7 +153,7 @@ class Detached:
     # The side of the proxy.
 
     def claim(self) -> None:
-        self._claim = _locked(self._alive)
+        self._claim = locked(self._alive)
         if self._claim is None:
             raise SettingsError(f"A proxy is already running for {self._ca_dir}.")
         # Python closes the file while it shuts down. This copy lasts as long as the process.

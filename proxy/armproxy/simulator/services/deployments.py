@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
-from typing import Any
+from typing import Any, ClassVar
 
 from armproxy.api import (
     Request,
@@ -16,7 +16,7 @@ from armproxy.api import (
     text_at,
     value_at,
 )
-from armproxy.simulator.azure import Azure, Handler, Simulated
+from armproxy.simulator.azure import NOT_IMITATED, Azure, Handler, Simulated
 from armproxy.simulator.templates.evaluation import Evaluator, Runtime
 from armproxy.simulator.templates.expansion import DEPLOYMENTS, Instance, instances
 from armproxy.simulator.templates.expressions import TemplateError, Unknown, shown
@@ -32,6 +32,8 @@ _MODULE_FAILED = "The resource operation completed with terminal provisioning st
 
 
 class Deployments(Simulated):
+    kept: ClassVar = {"_templates": dict[str, Any], "_steps": dict[str, Any]}
+
     def __init__(self, azure: Azure) -> None:
         super().__init__(azure)
         self.flat_errors = False
@@ -190,7 +192,9 @@ class Deployments(Simulated):
         if missing := self.azure.resources.missing_ancestor(instance.id):
             return missing
         if (module := instance.module()) is None:
-            return Response.of_error(400, "InvalidContentLink", "Unable to download the template.")
+            return Response.of_error(
+                400, "InvalidContentLink", f"{NOT_IMITATED} a linked template."
+            )
         if (inner := self._deploy(origin, module, {"properties": {}})) is None:
             return Response.of(200)
         error = {"code": "ResourceDeploymentFailure", "message": _MODULE_FAILED, "details": [inner]}
@@ -233,7 +237,7 @@ def _evaluator_of(request: Request, deployment: ResourceId) -> Evaluator:
         with suppress(UnreadableError):
             template = loads(template.encode())
     if not isinstance(template, Mapping):
-        raise TemplateError("The simulator needs an inline template.")
+        raise TemplateError(f"{NOT_IMITATED} a linked template.")
     return Evaluator(deployment, template, request.get("/properties/parameters") or {}, None)
 
 

@@ -9,7 +9,7 @@ removed, and `optionalClaims: {}` clears the claims.
 import re
 import uuid
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from armproxy.api import GraphPath, Request, Response, thaw, value_at, with_value
 from armproxy.simulator.azure import Azure, Handler, Simulated
@@ -54,6 +54,8 @@ _NEW: Document = {
 
 
 class GraphApplications(Simulated):
+    kept: ClassVar = {"documents": dict[str, Document], "owners": dict[str, list[str]]}
+
     def __init__(self, azure: Azure) -> None:
         super().__init__(azure)
         self.documents: dict[str, Document] = {}

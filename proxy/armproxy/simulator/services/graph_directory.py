@@ -3,7 +3,7 @@
 import re
 import secrets
 import uuid
-from typing import Any
+from typing import Any, ClassVar
 
 from armproxy.api import GraphPath, Request, Response, thaw
 from armproxy.simulator.azure import Azure, Handler, Simulated
@@ -25,6 +25,7 @@ _ANY = re.compile(r"(\w+)/any\(\w+: ?\w+ eq '([^']*)'\)")
 
 class GraphDirectory(Simulated):
     order = 90
+    kept: ClassVar = {"objects": dict[str, Document], "links": dict[tuple[str, str], list[str]]}
 
     def __init__(self, azure: Azure) -> None:
         super().__init__(azure)

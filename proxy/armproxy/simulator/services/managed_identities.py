@@ -19,9 +19,9 @@ class ManagedIdentities(Simulated):
 
     def handle(self, request: Request, below: Handler) -> Response:
         resource = request.resource
-        if not (request.method == "PUT" and resource and resource.name and request.json):
+        if not (request.method in ("PUT", "PATCH") and resource and resource.name and request.json):
             return below(request)
-        if request.type == _IDENTITIES:
+        if request.type == _IDENTITIES and request.method == "PUT":
             return below(
                 request.with_value("/properties", self._principal(resource, "/properties"))
             )
@@ -34,10 +34,13 @@ class ManagedIdentities(Simulated):
                 message = "The identity values must be null or empty objects."
                 return Response.of_error(400, "InvalidIdentityValues", message)
             identity["userAssignedIdentities"] = {
-                name: self._details(name) for name, value in assigned.items() if value is not None
+                name: None if value is None else self._details(name)
+                for name, value in assigned.items()
+                if value is not None or request.method == "PATCH"
             }
         if "systemassigned" in text_at(identity, "/type").lower():
             identity["principalId"] = self._principal(resource, "/identity")["principalId"]
+            identity["tenantId"] = TENANT
         return below(request.with_value("/identity", identity))
 
     def _principal(self, resource: ResourceId, place: str) -> dict[str, Any]:

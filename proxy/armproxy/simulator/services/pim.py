@@ -1,11 +1,10 @@
 """Privileged Identity Management 2020-10-01: write-once requests, and the schedules they make."""
 
-import math
 import re
 import uuid
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, ClassVar
 
 import isodate
 
@@ -18,6 +17,9 @@ _TYPE = re.compile(r"microsoft\.authorization/role(eligibility|assignment)schedu
 _ALIAS = "/providers/Microsoft.Subscription"
 _SUBSCRIPTIONS = "microsoft.resources/subscriptions"
 
+_NEVER = 1e12
+"""Unlike infinity, it can be saved as JSON."""
+
 
 @dataclass
 class Entry:
@@ -27,9 +29,9 @@ class Entry:
     """`Eligibility` or `Assignment`."""
     document: Document
     since: float
-    until: float = math.inf
+    until: float = _NEVER
     """When it was removed. A listing shows both moments late."""
-    ends: float = math.inf
+    ends: float = _NEVER
 
     @property
     def properties(self) -> dict[str, Any]:
@@ -42,6 +44,8 @@ class Entry:
 
 
 class Pim(Simulated):
+    kept: ClassVar = {"requests": dict[str, Entry], "schedules": list[Entry]}
+
     def __init__(self, azure: Azure) -> None:
         super().__init__(azure)
         self.requests: dict[str, Entry] = {}
@@ -182,7 +186,7 @@ class Pim(Simulated):
             "createdOn": _stamp(now),
             "updatedOn": _stamp(now),
         }
-        if end < math.inf:
+        if end < _NEVER:
             properties["endDateTime"] = _stamp(end)
         if kind == "Assignment":
             activated = request.text("/properties/requestType").lower() == "selfactivate"
@@ -224,7 +228,7 @@ def _period(request: Request, now: float) -> tuple[float, float]:
             return start, (datetime.fromtimestamp(start, UTC) + length).timestamp()
         case "afterdatetime":
             return start, _seconds(field("expiration/endDateTime"))
-    return start, math.inf
+    return start, _NEVER
 
 
 def _seconds(text: str) -> float:

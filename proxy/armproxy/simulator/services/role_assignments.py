@@ -32,8 +32,7 @@ class RoleAssignments(Simulated):
 
     @property
     def documents(self) -> list[dict[str, Any]]:
-        stored = self.azure.resources.documents.values()
-        return [document for document in stored if document["type"].lower() == _TYPE]
+        return self.azure.resources.of_type(_TYPE)
 
     def handle(self, request: Request, below: Handler) -> Response:
         resource = request.resource
@@ -71,8 +70,8 @@ class RoleAssignments(Simulated):
 
     def _unknown_role(self, request: Request) -> Response | None:
         role = _grant(request.json)[2]
-        suffix = f"/microsoft.authorization/roledefinitions/{role}"
-        stored = (key for key in self.azure.resources.documents if key.endswith(suffix))
+        roles = self.azure.resources.of_type("microsoft.authorization/roledefinitions")
+        stored = (one["id"] for one in roles if one["name"].lower() == role)
         if not any(map(self.azure.service(Replication).is_hidden, stored)):
             return None
         message = f"The role definition with ID '{role.replace('-', '')}' does not exist."
@@ -98,7 +97,8 @@ class RoleAssignments(Simulated):
             )
             refusal = Response.of_error(400, "RoleAssignmentUpdateNotPermitted", message)
             return None if _grant(existing) == asked else refusal
-        twin = next((document for document in self.documents if _grant(document) == asked), None)
+        at_scope = self.azure.resources.children(resource._replace(names=()))
+        twin = next((document for document in at_scope if _grant(document) == asked), None)
         if twin is None:
             return None
         message = "The role assignment already exists."

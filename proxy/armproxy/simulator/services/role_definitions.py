@@ -3,7 +3,7 @@
 import re
 
 from armproxy.api import Request, ResourceId, Response
-from armproxy.simulator.azure import Handler, Simulated
+from armproxy.simulator.azure import Azure, Handler, Simulated
 from armproxy.simulator.resources import Document
 
 READER = "acdd72a7-3385-48ef-bd42-f606fba81ae7"
@@ -20,27 +20,31 @@ def role_id(scope: ResourceId | str, guid: str) -> str:
 
 
 class RoleDefinitions(Simulated):
+    def __init__(self, azure: Azure) -> None:
+        super().__init__(azure)
+        self.built_in = dict(_ROLES)
+        """Their names, by GUID."""
+
     def handle(self, request: Request, below: Handler) -> Response:
         resource = request.resource
         if not (resource and request.method == "GET" and request.type == _TYPE.lower()):
             return below(request)
         if resource.name:
             guid = resource.name.lower()
-            return Response.of(200, _role(resource, guid)) if guid in _ROLES else below(request)
-        custom = self.azure.resources.documents.values()
-        roles = [_role(resource, guid) for guid in _ROLES]
-        roles += [role for role in custom if role["type"].lower() == _TYPE.lower()]
+            is_built_in = guid in self.built_in
+            return Response.of(200, self._role(resource, guid)) if is_built_in else below(request)
+        roles = [self._role(resource, guid) for guid in self.built_in]
+        roles += self.azure.resources.of_type(_TYPE)
         if named := re.fullmatch(r"roleName eq '(.*)'", request.query.get("$filter", "")):
             name = named[1].replace("''", "'").lower()
             roles = [r for r in roles if r["properties"].get("roleName", "").lower() == name]
         return Response.of(200, {"value": roles})
 
-
-def _role(scope: ResourceId, guid: str) -> Document:
-    properties = {
-        "roleName": _ROLES[guid],
-        "type": "BuiltInRole",
-        "assignableScopes": ["/"],
-        "permissions": [],
-    }
-    return {"id": role_id(scope, guid), "name": guid, "type": _TYPE, "properties": properties}
+    def _role(self, scope: ResourceId, guid: str) -> Document:
+        properties = {
+            "roleName": self.built_in[guid],
+            "type": "BuiltInRole",
+            "assignableScopes": ["/"],
+            "permissions": [],
+        }
+        return {"id": role_id(scope, guid), "name": guid, "type": _TYPE, "properties": properties}

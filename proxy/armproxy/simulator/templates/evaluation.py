@@ -3,10 +3,10 @@
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any
 
 from armproxy.api import ResourceId, pointer, text_at, value_at
+from armproxy.simulator.azure import NOT_IMITATED
 from armproxy.simulator.identity import TENANT
 from armproxy.simulator.templates.expressions import (
     Call,
@@ -17,7 +17,7 @@ from armproxy.simulator.templates.expressions import (
     parse,
     spelled,
 )
-from armproxy.simulator.templates.functions import PURE, id_under
+from armproxy.simulator.templates.functions import PURE, formatted_time, id_under
 
 _ABSENT: Any = object()
 _RUNTIME = ("reference", "list", "utcnow", "newguid")
@@ -139,7 +139,7 @@ class Evaluator:
                 loop = next((a for a in arguments if isinstance(a, str)), "")
                 return self.indexes[loop] + sum(a for a in arguments if isinstance(a, int))
             case "deployment", []:
-                return {"name": self.deployment.name, "location": "westeurope"}
+                return {"name": self.deployment.name, "location": "westeurope", "properties": {}}
             case "subscription", [] if scope.subscription:
                 own = {"id": f"/subscriptions/{scope.subscription}", "tenantId": TENANT}
                 return own | {"subscriptionId": scope.subscription, "displayName": "Simulated"}
@@ -154,7 +154,7 @@ class Evaluator:
             case "newguid", []:
                 return str(uuid.uuid4())
             case "utcnow", _ if self.runtime:
-                return f"{datetime.fromtimestamp(self.runtime.now, UTC):%Y-%m-%dT%H:%M:%SZ}"
+                return formatted_time(self.runtime.now, *arguments)
             case "reference", [target, *options] if self.runtime:
                 if target.lower() in self.skipped.keys() - self.ids.keys() and not options:
                     raise LookupError(f"'{target}' is not deployed, and needs an API version")
@@ -177,7 +177,7 @@ class Evaluator:
                 names = (one["name"].lower() for one in function.get("parameters", ()))
                 given = dict(zip(names, arguments, strict=True))
                 return replace(self, _parameters=given).value(function["output"]["value"])
-        raise LookupError(f"the function '{name}' is not expected here")
+        raise LookupError(f"{NOT_IMITATED} the function '{name}' here")
 
     def _id_of(self, target: str) -> str:
         """Of a symbol, a name, an ID, or a type with a name."""

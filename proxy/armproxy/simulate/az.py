@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from armproxy.cli.simulation.steps import run_step
 from armproxy.errors import SettingsError
+from armproxy.simulate.steps import run_step
 from armproxy.simulator import CLIENT_ID, SUBSCRIPTION, TENANT, Azure
 
 SECRET = "simulated"
@@ -27,11 +27,12 @@ def prepare(program: Sequence[str], azure: Azure, real: Mapping[str, str]) -> No
         AZURE_CORE_INSTANCE_DISCOVERY="false",
         AZURE_CORE_SURVEY_MESSAGE="false",
     )
-    # Nothing outlives one command, so the group that it works in must be there already.
+    # A user would have made the group beforehand.
     words = [part for word in program for part in word.split("=", 1)]
     for flag, name in pairwise(words):
         if flag in ("-g", "--resource-group") and name and "/" not in name:
             group = f"/subscriptions/{SUBSCRIPTION}/resourceGroups/{name}"
-            azure.resources.put(group, {"location": "westus2"})
+            if not (azure.resources.get(group) or "group" in program[1:2]):
+                azure.resources.put(group, {"location": "westus2"})
     login = ["login", "--service-principal", "-u", CLIENT_ID, "-p", SECRET, "-t", TENANT]
     run_step([program[0], *login], Path())

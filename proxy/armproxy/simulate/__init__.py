@@ -2,19 +2,24 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, chdir, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from armproxy.cli.output import say
-from armproxy.cli.simulation import az, terraform
-from armproxy.cli.simulation.marking import marked_output
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
 from armproxy.files import write_temporary
-from armproxy.simulator import CLIENT_ID, SUBSCRIPTION, TENANT, Azure, faults
+from armproxy.ports import Say
+from armproxy.simulate import az, blame, terraform
+from armproxy.simulate.folder import kept_in
+from armproxy.simulate.marking import marked_output
+from armproxy.simulator import CLIENT_ID, SUBSCRIPTION, TENANT, Azure, data_planes, faults
 from armproxy.simulator.server import Server
+from armproxy.simulator.services.role_definitions import RoleDefinitions
+from armproxy.simulator.types.knowledge import built_in_roles
+from armproxy.simulator.types.layer import AnyType
 from armproxy.tls.trust import TRUST_VARIABLES
 
 AUDIT_LOG = "armproxy-simulated.jsonl"
@@ -26,12 +31,35 @@ _REAL = re.compile(
 """Variables that hold credentials, or that lead to a real state or past the simulator."""
 
 
+@dataclass(frozen=True)
+class Wishes:
+    faults: Collection[str] = ()
+    folder: Path | None = None
+    """Where the simulation lasts."""
+    runs_provisioners: bool = False
+
+
+@dataclass(frozen=True)
+class Simulation:
+    configuration: Configuration
+    program: tuple[str, ...]
+    explain_failure: Callable[[], None]
+
+
+def everyday_azure() -> Azure:
+    """The one that knows every type, and not only those that the rules deal with."""
+    azure = Azure(more=[AnyType])
+    azure.service(RoleDefinitions).built_in |= built_in_roles()
+    azure.intercepts.append(partial(data_planes.serve, azure))
+    return azure
+
+
 @contextmanager
 def simulated(
-    configuration: Configuration, program: Sequence[str], injected: Collection[str], scratch: Path
-) -> Iterator[tuple[Configuration, tuple[str, ...]]]:
-    """The settings and the command to run. It takes over this process's variables and folder."""
-    tool, azure = Path(program[0]).stem.lower(), Azure()
+    configuration: Configuration, program: Sequence[str], wishes: Wishes, scratch: Path, say: Say
+) -> Iterator[Simulation]:
+    """It takes over this process's variables and folder. Raises SettingsError."""
+    tool, azure = Path(program[0]).stem.lower(), everyday_azure()
     if tool not in ("terraform", "tofu", "az"):
         raise SettingsError(
             "--simulate runs terraform, tofu or az, and no script, because it cannot tell which "
@@ -42,9 +70,12 @@ def simulated(
     log, before = os.path.abspath(AUDIT_LOG), dict(os.environ)
     # The folder changes, so a program that is named by a relative path would be lost.
     program = (os.path.abspath(program[0]) if os.sep in program[0] else program[0], *program[1:])
-    faults.inject(azure, injected)
+    faults.inject(azure, wishes.faults)
+    home = wishes.folder.resolve() if wishes.folder else None
     with ExitStack() as stack:
-        stack.enter_context(marked_output())
+        output = stack.enter_context(marked_output())
+        if home:
+            stack.enter_context(kept_in(home, azure))
         server = stack.enter_context(Server(azure).in_thread())
         ca = write_temporary(scratch / "simulator.pem", server.ca_pem)
         for name in filter(_REAL.fullmatch, before):
@@ -54,7 +85,11 @@ def simulated(
         if tool == "az":
             az.prepare(program, azure, before)
         else:
-            folder, program = terraform.prepare(program, scratch, before)
+            folder, program = terraform.prepare(
+                program, home or scratch, before, is_kept=bool(home)
+            )
+            if not wishes.runs_provisioners:
+                terraform.refuse_programs(folder, program[1])
             stack.enter_context(chdir(folder))
         settings = replace(
             configuration.settings,
@@ -63,7 +98,12 @@ def simulated(
             upstream_ca=ca,
             credential=None,
         )
-        yield replace(configuration, settings=settings), program
+
+        def explain_failure() -> None:
+            for cause in blame.causes_in(output(), server.strangers):
+                say(f"The simulator is the likely cause of this failure: {cause}.", "warning")
+
+        yield Simulation(replace(configuration, settings=settings), program, explain_failure)
         say(f"To see the report of this simulation, run: armproxy report {AUDIT_LOG}")
 
 

@@ -3,31 +3,36 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 MARK = b"[simulated] "
+_CHUNKS_KEPT = 500
 _PATIENCE = 2
 """Seconds to wait for a process that the command has left behind with its output."""
 
 
 @contextmanager
-def marked_output() -> Iterator[None]:
-    """Of this process, and of those that it starts."""
+def marked_output() -> Iterator[Callable[[], str]]:
+    """Of this process, and of those that it starts. Gives a way to get the end of what was said."""
+    tails = [deque[bytes](maxlen=_CHUNKS_KEPT) for _ in range(2)]
     with ExitStack() as stack:
-        for stream in (sys.stdout, sys.stderr):
+        for stream, tail in zip((sys.stdout, sys.stderr), tails, strict=True):
             stream.flush()
-            stack.enter_context(_marked(stream.fileno()))
-        yield
+            stack.enter_context(_marked(stream.fileno(), tail))
+        yield lambda: b"".join(chunk for tail in tails for chunk in list(tail)).decode(
+            errors="replace"
+        )
 
 
 @contextmanager
-def _marked(descriptor: int) -> Iterator[None]:
+def _marked(descriptor: int, tail: deque[bytes]) -> Iterator[None]:
     source, sink = os.pipe()
     target = os.dup(descriptor)
     os.dup2(sink, descriptor)
     os.close(sink)
-    relay = threading.Thread(target=_relay, args=(source, target), daemon=True)
+    relay = threading.Thread(target=_relay, args=(source, target, tail), daemon=True)
     relay.start()
     try:
         yield
@@ -36,11 +41,12 @@ def _marked(descriptor: int) -> Iterator[None]:
         relay.join(_PATIENCE)
 
 
-def _relay(source: int, target: int) -> None:
+def _relay(source: int, target: int, tail: deque[bytes]) -> None:
     """It does not wait for the end of a line, because Terraform's prompt has none."""
     is_at_start = True
     while chunk := os.read(source, 65536):
         marked = MARK * is_at_start + chunk[:-1].replace(b"\n", b"\n" + MARK) + chunk[-1:]
+        tail.append(chunk)
         is_at_start = chunk.endswith(b"\n")
         with suppress(OSError):  # Its reader has gone, and the command must not block.
             while marked:
