@@ -12,6 +12,7 @@ PARTS = (
     "month",
     "report",
     "catalog",
+    "simulator",
 )
 
 chosen = sys.argv[1:] or PARTS

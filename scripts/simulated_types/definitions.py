@@ -33,7 +33,9 @@ _HEALTHY = (
     "Active",
     "Connected",
     "Approved",
+    "Provisioned",
 )
+_OUTCOMES = ("Succeeded", "Provisioned")
 _ALWAYS_THERE = re.compile(r"properties|.*(endpoints|urls|uris)", re.IGNORECASE)
 _BY_NAME = {
     r".*guid|(unique|customer|internal|immutable|vm|app|instance|metric|principal)id": "{guid}",
@@ -91,6 +93,10 @@ def _sample(types: list[Any], reference: Any, name: str, *, is_wanted: bool, dep
         for key, member in sorted(members.items()):
             is_read_only = is_wanted or bool(member["flags"] & _READ_ONLY)
             value = _sample(types, member["type"], key, is_wanted=is_read_only, depth=depth + 1)
+            # Some definitions forget to mark a state as read-only.
+            if depth == 1 and value is None and key.endswith("State"):
+                value = _sample(types, member["type"], key, is_wanted=True, depth=depth + 1)
+                value = value if value in _OUTCOMES else None
             # Most objects tell of a feature that is in use, or of another resource.
             is_optional = isinstance(value, dict) and not _ALWAYS_THERE.fullmatch(key)
             is_link = depth > 0 and isinstance(value, dict) and "properties" in value

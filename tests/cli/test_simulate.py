@@ -1,6 +1,7 @@
 """What `run --simulate` refuses, and what it hands to a tool. A script stands in for the tool."""
 
 import sys
+from contextlib import nullcontext
 
 import pytest
 
@@ -14,8 +15,9 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Its tool is a s
     ("command", "cause"),
     [
         ("bash deploy.sh", "no script"),
-        ("terraform state push x", "`plan` or `apply`"),
-        ("terraform", "`plan` or `apply`"),
+        ("terraform state push x", "runs plan, apply"),
+        ("terraform", "runs plan, apply"),
+        ("terraform destroy", "With --simulate-in DIR"),
         ("terraform apply saved.tfplan", "`saved.tfplan`"),
         ("terraform apply -var a=b saved.tfplan", "`saved.tfplan`"),
         ("terraform apply -state=/real", "`-state`"),
@@ -64,4 +66,20 @@ def test_a_repository_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(terraform, "MAX_FILES", 2)
     with pytest.raises(SettingsError, match="is larger"):
-        terraform.prepare(["terraform", "plan"], tmp_path / "scratch", {})
+        terraform.prepare(["terraform", "plan"], tmp_path / "scratch", {}, is_kept=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_refused"),
+    [
+        ('resource "a" "b" {\r\n  provisioner "local-exec" {}\r\n}', True),
+        ('\ufeffdata "external" "a" {}', True),
+        ('{"resource": {"a": {"b": {"provisioner": []}}}}', True),
+        ('# provisioner "local-exec" {}\n/*\n provisioner "file" {}\n*/', False),
+        ('tags = {\n  provisioner = "terraform"\n}', False),
+    ],
+)
+def test_what_would_run_on_this_machine_is_found(tmp_path, text, is_refused):
+    (tmp_path / "main.tf").write_bytes(text.encode())
+    with pytest.raises(SettingsError) if is_refused else nullcontext():
+        terraform.refuse_programs(tmp_path, "apply")

@@ -23,7 +23,7 @@ _FROM_AZURE = re.compile(
 _UNEXPECTED = re.compile(
     r"Plugin did not respond|panic:|plugin crashed|Provider produced|unexpected status 20\d"
     r"|was nil|is nil|unmarshal|unexpected state|deadline exceeded|timeout while waiting"
-    r"|no applicable pollers|polling|cannot parse an empty string"
+    r"|no applicable pollers|polling|cannot parse an empty string|^setting `"
     r"|expression '\[[^\]]{0,300}?(reference|list\w*)\(.{0,600}?(no property|out of range)",
     re.IGNORECASE,
 )
@@ -31,12 +31,14 @@ _UNEXPECTED = re.compile(
 
 def causes_in(output: str, strangers: Collection[str]) -> list[str]:
     """`strangers` are the hosts outside Azure that the tool asked for."""
-    errors = _ERROR.split(" ".join(_COLOUR.sub("", output).split()))[1:]
+    text = " ".join(_COLOUR.sub("", output).split())
+    errors = [error.partition(" armproxy: ")[0] for error in _ERROR.split(text)[1:]]
     return list(dict.fromkeys(filter(None, (_cause_of(error, strangers) for error in errors))))
 
 
 def _cause_of(error: str, strangers: Collection[str]) -> str | None:
-    if host := next((host for host in sorted(strangers) if host and host in error), None):
+    host = next((host for host in sorted(strangers) if host and host in error), None)
+    if host and re.search("x509|certificate", error, re.IGNORECASE):
         return f"it reaches no real host, such as {host}"
     if found := re.search(rf"{NOT_IMITATED} (.{{1,200}}?)(?:\.?[\"\\]|\. |\.$|$)", error):
         return f"it does not imitate {found[1]}"

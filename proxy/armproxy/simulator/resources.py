@@ -118,7 +118,7 @@ class Resources:
         if request.method == "DELETE":
             self.delete(resource)
             return Response.of(200 if existing else 204)
-        body = request.document if request.is_write else {}
+        body = request.document if request.is_write and request.body else {}
         if not (isinstance(body, dict) and isinstance(body.get("properties") or {}, dict)):
             return Response.of_error(400, "InvalidRequestContent", "The content is not valid.")
         if request.method == "PUT":

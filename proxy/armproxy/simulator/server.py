@@ -18,7 +18,7 @@ from aiohttp import web
 from armproxy.api import Headers, Request, Service
 from armproxy.ports import LostError
 from armproxy.protocol.clouds import CLOUDS, Hosts
-from armproxy.simulator.azure import NOT_IMITATED, Azure
+from armproxy.simulator.azure import Azure
 from armproxy.tls import certificates
 from armproxy.transport import limits
 
@@ -88,9 +88,9 @@ class Server:
     def accept(self, transport: asyncio.Transport, http: web.Server, host: str) -> None:
         if not (host.isascii() and certificates.permits(self._authority.certificate, host)):
             self.strangers.add(host)
-            transport.write(f"HTTP/1.1 403 {NOT_IMITATED} this host\r\n\r\n".encode())
-            transport.close()
-            return
+            host = CLOUDS[
+                "public"
+            ].arm  # So the client rejects the certificate, and does not retry.
         if host not in self._tls:
             self._tls[host] = self._context_for([host])
 

@@ -92,6 +92,10 @@ class AnyType(Simulated):
     def _nameless(self, request: Request, setting: ResourceId) -> Response | None:
         """A few settings have a path with no name, such as a component's billing features."""
         resources, place = self.azure.resources, f"{setting.path}/{_NAMELESS}"
+        if (
+            request.method == "GET" and setting.types[-1] == "list"
+        ):  # It is the action of that name.
+            return self.azure.dispatch(request.with_method("POST"))
         if request.method == "PUT" and not resources.missing_ancestor(setting):
             resources.put(place, {"body": request.document})
         stored = resources.get(place)
@@ -117,7 +121,9 @@ class AnyType(Simulated):
         sample = own.get(action, kind.lists.get(action))
         if sample is not None and stored:
             subject = self._subject(target, self._filled(target, stored))
-            response = response.with_json(subject.filled(thaw(response.json), sample))
+            response = response.with_json(
+                _without_blanks(subject.filled(thaw(response.json), sample))
+            )
         return self._with_status(request, response, kind, action)
 
     def _with_status(
@@ -181,6 +187,12 @@ def _field_for(child: ResourceId) -> str:
     segment = child.types[-1]
     parent = catalog.type_of(child.type.rpartition("/")[0])
     return parent.children.get(segment.lower(), segment)
+
+
+def _without_blanks(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _without_blanks(member) for name, member in value.items() if member != ""}
+    return list(map(_without_blanks, value)) if isinstance(value, list) else value
 
 
 def _as_read(value: Any, field: Field, owner: str) -> Any:

@@ -42,7 +42,9 @@ class Subject:
 
     def filled(self, body: Any, sample: Any, place: str = "") -> Any:
         if not isinstance(sample, dict):
-            return self._value(sample, place) if body is None else body
+            # Clients send an empty text for a field that Azure computes.
+            is_open = body is None or (body == "" and "{" in str(sample))
+            return self._value(sample, place) if is_open else body
         if not isinstance(body, Mapping | None):
             return body
         result = dict(body or {})
