@@ -304,6 +304,7 @@ class Proxy:
         findings += self.engine.summary_findings()
         await self.audit.flush(_FLUSH_TIME)
         stop = records.Stop(**self.audit.stamp(), exit_code=self.engine.run.exit_code)
+        stop.plan_has_changes = self.plans.has_changes or UNSET
         stop.interrupted = self.engine.run.was_interrupted or UNSET
         report = self._summary.report(stop)
         stop.totals = {

@@ -44,12 +44,15 @@ def _entry(
         offer = offered.get("put" if call == "create" else call, operations.Offer())
         status = _status(call, offer.statuses, seen.statuses.get(call))
         statuses |= {call: status} if status != knowledge.usual_status(call) else {}
-    is_child = name.count("/") > 1
+    is_setting = name.count("/") > 1 or "location" not in catalog.type_of(name).fields
+    can_be_set = "get" in offered and bool(offered.keys() & {"put", "patch"})
     return {
         "statuses": statuses,
-        "long_running": sorted(call for call, offer in offered.items() if offer.is_long_running),
+        "long_running": sorted(
+            call for call, offer in offered.items() if offer.is_long_running and call != "list"
+        ),
         # What cannot be deleted must be there from the start.
-        "always_there": is_child and {"get", "put"} <= offered.keys() and "delete" not in offered,
+        "always_there": is_setting and can_be_set and "delete" not in offered,
         "adds": over(seen.added, defined.read_only),
         "lists": dict(sorted(defined.lists.items())),
     }

@@ -57,7 +57,7 @@ def test_plan_refusal_corrected_plan_apply_and_report(clients):
         "main.tf", AZURERM + corrected + 'data "azurerm_resource_group" "it" { name = "rg" }'
     )
     planned = plan()
-    assert planned.returncode == 2
+    assert (planned.returncode, "exited with" in planned.stderr) == (2, False)
     assert "The run was read-only and protected." in planned.stderr
     clients.proxied(*clients.sdk("list(client.providers.list())"))
 

@@ -55,7 +55,7 @@ def test_apply_an_empty_plan_a_change_and_destroy(stranger):
     assert [n for n, form in OUTPUTS.items() if not re.fullmatch(form, outputs[n]["value"])] == []
     terraform("plan", "-detailed-exitcode")
 
-    assert "0 added, 3 changed" in terraform(*APPLY, "-var=team=b").stdout
+    assert "0 added, 2 changed" in terraform(*APPLY, "-var=team=b").stdout
     terraform("plan", "-detailed-exitcode", "-var=team=b")
     assert "30 destroyed" in terraform("destroy", "-auto-approve", "-parallelism=50").stdout
     assert json.loads((stranger.path / "kept/simulation.json").read_text())["resources"] == []

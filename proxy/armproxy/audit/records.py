@@ -94,6 +94,8 @@ class Reload(InForce, tag="reload", kw_only=True):
 class Stop(Record, tag="stop", kw_only=True):
     totals: dict[str, Any] = {}
     exit_code: int | None = None
+    plan_has_changes: bool | UnsetType = UNSET
+    """The exit code is the 2 of -detailed-exitcode, and so no failure."""
     interrupted: bool | UnsetType = UNSET
     usage: tuple[Use, ...] | UnsetType = UNSET
     """What no `usage` record has had."""

@@ -74,6 +74,11 @@ class Plans:
         refusals = await asyncio.shield(self._check(project, project.invocation.plan))
         return refusals.get(guard)
 
+    @property
+    def has_changes(self) -> bool:
+        commands = {one.invocation.command for one in self._watcher.projects}
+        return self._run.exit_code == 2 and commands == {"plan"}
+
     async def finish(self) -> list[Finding]:
         """Check the plans that the command made."""
         made = [one for one in self._watcher.projects if one.invocation.command == "plan"]

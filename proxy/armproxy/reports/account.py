@@ -55,10 +55,10 @@ def verdict(report: model.Report) -> str:
 def tone(report: model.Report) -> str:
     """The colour of the verdict. A tool can put up with a failed call, and succeed."""
     run = report.runs[-1] if report.runs else model.Run("")
-    if run.exit_code or any(plan.applied for plan in run.refused_plans):
+    if run.has_failed or any(plan.applied for plan in run.refused_plans):
         return "failed"
     has_trouble = bool(report.failures or report.orphans)
-    if run.exit_code == 0:
+    if run.has_succeeded:
         return "canceled" if has_trouble else "succeeded"
     return "failed" if has_trouble else "unknown"
 
@@ -69,6 +69,8 @@ def _ending(run: model.Run, *, is_one_of_many: bool) -> str:
     command = "The last run's command" if is_one_of_many else "The command"
     if run.exit_code is None or any(plan.applied for plan in run.refused_plans):
         return ""
+    if run.plan_has_changes:
+        return f"{command} succeeded, and its plan has changes."
     if run.exit_code and run.interrupted:
         return f"{command} was interrupted (exit code {run.exit_code})."
     return f"{command} exited with {run.exit_code}." if run.exit_code else f"{command} succeeded."
@@ -89,10 +91,11 @@ def _causes(report: model.Report, run: model.Run | None) -> Iterator[str]:
     late = [call for call in timeouts(report) if run is None or call.run == run.id]
     failures = [call for call in _failures(report) if run is None or call.run == run.id]
     orphans = [one for one in report.orphans if run is None or one.run == run.id]
+    is_explained = late or (run and (run.interrupted or run.refused_plans))
     if late:
         names = list(dict.fromkeys(map(wording.name, late)))
         # A sidecar does not see a job being cancelled.
-        how = "timed out" if run and run.exit_code else "timed out or was stopped"
+        how = "timed out" if run and run.has_failed else "timed out or was stopped"
         yield f"The client {how} on {wording.listed(names)}."
     if failures:
         count = len(failures) + report.left_out.get("failures", 0)
@@ -101,13 +104,13 @@ def _causes(report: model.Report, run: model.Run | None) -> Iterator[str]:
     elif orphans and not (run and run.simulated):
         created = wording.listed(list(map(wording.name, orphans)))
         yield f"Azure went on to create {created}, which the state lacks."
-    elif run and run.exit_code and not (run.interrupted or late or run.refused_plans):
+    elif run and run.has_failed and not is_explained:
         yield "No call to Azure stayed failed (a 404 does not count), so see its own output."
 
 
 def timeouts(report: model.Report) -> list[model.Call]:
     """A client that succeeded had no need to wait, and one that was interrupted had no choice."""
-    excused = {run.id for run in report.runs if run.exit_code == 0 or run.interrupted}
+    excused = {run.id for run in report.runs if run.has_succeeded or run.interrupted}
     return [call for call in report.abandoned if call.run not in excused]
 
 

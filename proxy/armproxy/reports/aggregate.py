@@ -131,6 +131,7 @@ class Aggregate:
         run = self._runs[record.run]
         if isinstance(record, records.Stop):
             run.stop, run.exit_code = entries.time_of(record), record.exit_code
+            run.plan_has_changes = bool(record.plan_has_changes)
             run.interrupted = bool(record.interrupted) or run.exit_code in _INTERRUPTED
         else:
             run.start, run.version, run.mode = entries.time_of(record), record.version, record.mode

@@ -172,6 +172,15 @@ class Run(Struct):
     guards: list[str] = []
     observing: list[str] = []
     refused_plans: list[RefusedPlan] = []
+    plan_has_changes: bool = False
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.exit_code) and not self.plan_has_changes
+
+    @property
+    def has_succeeded(self) -> bool:
+        return self.exit_code is not None and not self.has_failed
 
 
 class Skipped(Struct):

@@ -109,7 +109,7 @@ def decisions_in(totals: model.Totals) -> int:
 
 
 def needs_attention(report: model.Report) -> bool:
-    has_bad_end = any(run.exit_code or run.refused_plans for run in report.runs)
+    has_bad_end = any(run.has_failed or run.refused_plans for run in report.runs)
     return bool(report.failures or report.orphans or has_bad_end)
 
 

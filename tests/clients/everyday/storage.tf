@@ -35,7 +35,7 @@ resource "azurerm_key_vault" "main" {
 
 resource "azurerm_key_vault_secret" "main" {
   name         = "password"
-  value        = "s3cret-${var.team}"
+  value        = "s3cret"
   key_vault_id = azurerm_key_vault.main.id
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from armproxy.api import Request, ResourceId, ResourceIdError, Response, text_at, thaw, value_at
-from armproxy.protocol import catalog
+from armproxy.protocol import catalog, effects
 from armproxy.protocol.catalog.fields import Field, Flag
 from armproxy.simulator.azure import Handler, Simulated
 from armproxy.simulator.resources import Document, not_found
@@ -16,6 +16,7 @@ from armproxy.simulator.types.samples import Subject, over
 
 # They have no parts of their own, and echo what the user wrote.
 _AS_THEY_ARE = ("microsoft.resources/deployments",)
+_SUBSCRIPTIONS = "microsoft.resources/subscriptions"
 _NAMELESS = "-"
 
 
@@ -70,13 +71,14 @@ class AnyType(Simulated):
         kind, name = known(resource.type.lower()), (resource.name or "").lower()
         if kind.named.get(name) is False:
             return False
-        if holder := resources.get(parent):
+        holder = resources.get(parent)
+        if holder or parent.type.lower() == _SUBSCRIPTIONS:
             inline = value_at(holder, f"/properties/{_field_for(resource)}")
             entries = inline if isinstance(inline, list) and len(resource.types) > 1 else []
             entry = next((one for one in entries if text_at(one, "/name").lower() == name), None)
             if entry is not None:
                 resources.put(resource, entry)
-            elif kind.always_there:
+            elif kind.always_there and not effects.is_an_event(resource.type):
                 resources.put(resource, {})
         return True
 
