@@ -5,9 +5,9 @@ import gc
 import sys
 import uuid
 
-from armproxy.engine.meter import Meter
-from armproxy.ports import Client
+from armproxy.interfaces import Client
 from armproxy.reports.summary import Summary
+from armproxy.sidecar.metrics import Metrics
 from armproxy.simulator import SUBSCRIPTION, Azure
 from armproxy.simulator.limits import Limits
 from armproxy.simulator.services.busy_parents import BusyParents
@@ -42,8 +42,9 @@ async def job(proxy: Harness) -> None:
 async def month() -> list[int]:
     proxy, blocks = Harness(*default_rules()), []
     engine = proxy.engine
-    engine.meter = Meter()
-    proxy.audit.listeners += [engine.meter.count_record, Summary(lambda *_, **__: None, "")]
+    metrics = Metrics()
+    engine.on_answered = metrics.count_call
+    proxy.audit.listeners += [metrics.count_record, Summary(lambda *_, **__: None, "")]
     chores = [
         *map(asyncio.create_task, (engine.follower.sweep_forever(), engine.usage.flush_forever()))
     ]

@@ -9,7 +9,7 @@ from typing import Any
 from armproxy.simulator.services.graph_applications import GraphApplications
 from armproxy.testing import GRAPH, Harness
 from armproxy_rules.graph_application import GraphApplication
-from armproxy_rules.graph_application.settings import Settings
+from armproxy_rules.graph_application.knowledge import Settings
 
 URI = "https://shop.example/"
 UPDATE = {"displayName": "app", "signInAudience": "AzureADMyOrg", "info": {}, "tags": [], "api": {}}

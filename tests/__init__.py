@@ -1,0 +1,3 @@
+from tests import services
+
+__all__ = ["services"]

@@ -9,6 +9,8 @@ from contextlib import suppress
 
 import atheris
 
+from tests.rules.pim.kit import may_read_pim
+
 with atheris.instrument_imports(include=["armproxy", "armproxy_rules"]):
     from armproxy import GraphPath, Headers, Request, ResourceId, Response, dumps, loads
     from armproxy.audit import records
@@ -22,7 +24,7 @@ with atheris.instrument_imports(include=["armproxy", "armproxy_rules"]):
     from armproxy.transport import addresses, links
     from armproxy.transport.access import Access
     from armproxy_rules.graph_application.ownership import file_of
-    from armproxy_rules.pim import references, templates, times
+    from armproxy_rules.pim import templates, times
     from armproxy_rules.pim.access import KINDS
     from armproxy_rules.templates.modules import UntouchableError
     from armproxy_rules.templates.skips import without_skips
@@ -97,7 +99,7 @@ def templates(data):
     times.after(times.moment(name) or 0, condition)
     for type_name, kind in KINDS.items():
         template = {"resources": [{"type": type_name, "name": name, "condition": condition}]}
-        references.may_read_pim(template)
+        may_read_pim(template)
         without_skips(template)
         with suppress(UntouchableError):
             edited = templates.with_skips(template, {kind: [GUID]})

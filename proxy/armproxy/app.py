@@ -8,7 +8,6 @@ import sys
 import traceback
 from collections.abc import Coroutine
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import UNSET
 
+from armproxy import output
 from armproxy.api import Finding, Rule, Run
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
@@ -24,17 +24,17 @@ from armproxy.config import Configuration, Settings
 from armproxy.config.reloading import lifted_guards, succeeding
 from armproxy.engine.engine import Engine
 from armproxy.engine.index import Index
-from armproxy.engine.meter import Meter
 from armproxy.errors import SettingsError
 from armproxy.files import temporary_folder, write_temporary
+from armproxy.interfaces import Clock, Say, Sink
 from armproxy.operations.credential import OwnCredential
-from armproxy.ports import Clock, Say, Sink
 from armproxy.projects.addresses import Addressing
 from armproxy.projects.plans import Plans
 from armproxy.projects.watcher import Watcher
 from armproxy.protocol.clouds import CLOUDS
 from armproxy.reports import summary
 from armproxy.reports.model import Report
+from armproxy.reports.summary import Ending
 from armproxy.reports.wording import counted
 from armproxy.tls import certificates, trust
 from armproxy.tls.authority import Authority
@@ -89,27 +89,6 @@ def own_credential(settings: Settings, dialer: Dialer, say: Say) -> OwnCredentia
     return OwnCredential(settings.credential, settings.cloud, say, **options)
 
 
-@dataclass(frozen=True)
-class Ending:
-    """How a proxy's life went."""
-
-    calls: int
-    report: Report
-    findings: list[Finding]
-
-    @property
-    def account(self) -> list[str]:
-        return summary.account_lines(self.report)
-
-    @property
-    def lines(self) -> list[str]:
-        return summary.lines(self.report, self.calls)
-
-    @property
-    def failed(self) -> bool:
-        return any(finding.fails_run for finding in self.findings)
-
-
 class Proxy:
     def __init__(
         self,
@@ -125,8 +104,8 @@ class Proxy:
         self.settings = settings = configuration.settings
         self.dialer = Dialer(settings.upstream_proxy, settings.upstream_ca, os.environ)
         self.dialer.nesting = nesting.Nesting(configuration.enforced, partial(say, level="warning"))
-        if way_out := self.dialer.proxy_for(CLOUDS[settings.cloud].arm, 443):
-            self.dialer.nesting.read_variable(os.environ.get(nesting.VARIABLE, ""), str(way_out))
+        if upstream := self.dialer.proxy_for(CLOUDS[settings.cloud].arm, 443):
+            self.dialer.nesting.read_variable(os.environ.get(nesting.VARIABLE, ""), str(upstream))
         self.tls = certificates.server_context(authority.server)
         self.configuration = configuration
         self.needs_restart: tuple[str, ...] = ()
@@ -163,9 +142,6 @@ class Proxy:
         if not is_sidecar:
             self.engine.on_call = self._watcher.note_call
             self.engine.guards.refusal_of_plan = self.plans.refusal
-        if settings.metrics and is_sidecar:
-            self.engine.meter = Meter()
-            self.audit.listeners.append(self.engine.meter.count_record)
         self.connections = Connections(limits.MAX_CONNECTIONS)
         self.listeners = Listeners(
             lambda: self.gateway,
@@ -380,3 +356,17 @@ def _open_sink(settings: Settings, say: Say) -> Sink:
         raise SettingsError(
             f"Cannot open the audit log {path}: {error.strerror}. Name another with --audit-log."
         ) from None
+
+
+def say_ending(ending: Ending) -> None:
+    if ending.account:
+        output.say("\n".join(ending.account), "warning")
+    output.say("\n".join(ending.lines))
+    for finding in ending.findings:
+        output.say(finding.text, "error" if finding.fails_run else "warning")
+
+
+def announce(configuration: Configuration) -> None:
+    """A proxy's first line. `--quiet` must not hide that a guard is off."""
+    is_off = any(guard.observes_only for guard in configuration.guards)
+    output.say(configuration.summary, "warning" if is_off else "info")

@@ -4,7 +4,6 @@ Waits take no real time, so a test of a five-minute retry ends at once.
 """
 
 import asyncio
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,10 +15,9 @@ from armproxy import config
 from armproxy.api import Finding, Headers, Request, Response, Rule, Run, Service
 from armproxy.audit.log import AuditLog
 from armproxy.config.catalog import Catalog
-from armproxy.engine.contract import misspelt_hooks
 from armproxy.engine.engine import Engine
 from armproxy.errors import unknown
-from armproxy.ports import AbandonedError, Client, LostError
+from armproxy.interfaces import AbandonedError, Client, LostError
 from armproxy.protocol.clouds import CLOUDS, Hosts
 from armproxy.simulator import OBJECT_ID, SUBSCRIPTION, Azure, SkippingClock, token_for
 
@@ -93,9 +91,6 @@ class Harness:
         self.failures: list[BaseException] = []
         """What the rules raised, with its traceback."""
         self.engine.hooks.on_failure = self.failures.append
-        for rule in rules:
-            for text in misspelt_hooks(rule):
-                warnings.warn(f"{rule.id}: {text}", stacklevel=2)
 
     @property
     def decisions(self) -> list[Record]:

@@ -1,4 +1,7 @@
-"""Rule `id-casing`."""
+"""Rule `id-casing`.
+
+It never rewrites an ID, since the tool would then store what Azure did not say.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice

@@ -1,4 +1,8 @@
-"""Rule `storage-sync`."""
+"""Rule `storage-sync`.
+
+It is not known whether the client or the service supplies the tags that cause the error. So the
+rule avoids the PUT where it can, and drops unchanged tags where it cannot.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,8 +21,7 @@ from armproxy import (
     pointer,
     value_at,
 )
-from armproxy_rules.in_place import read_target
-from armproxy_rules.tables import AFTER_EDITS
+from armproxy_rules.tables import AFTER_EDITS, read_target
 
 _CHILDREN = {"Microsoft.StorageSync/storageSyncServices/*"}
 _SERVER_ENDPOINTS = "syncgroups/serverendpoints"

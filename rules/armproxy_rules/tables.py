@@ -15,6 +15,7 @@ from armproxy import (
     ResourceIdError,
     Response,
     Service,
+    effects,
     text_at,
     value_at,
 )
@@ -24,6 +25,24 @@ _MAX_NAMED = 10
 AFTER_EDITS = 900
 """The priority of a rule that compares a request with Azure, and so needs its final form."""
 GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def has_succeeded(stored: Response) -> bool:
+    """To ARM, a resource with no provisioningState has."""
+    state = stored.text("/properties/provisioningState").lower()
+    return state in ("succeeded", "") and effects.is_at_rest(stored.json)
+
+
+async def read_target(put: Request, context: Context) -> tuple[Response | None, bool]:
+    """Its target if that exists, and whether it has succeeded and no write overtook the read."""
+    if not (put.resource and put.resource.name):
+        return None, False
+    was_unsettled = context.is_unsettled(put.resource)
+    stored = await read_if_there(put.target, context)
+    if not (stored and stored.json):
+        return None, False
+    is_settled = not (was_unsettled or context.is_unsettled(put.resource))
+    return stored, is_settled and has_succeeded(stored)
 
 
 @dataclass(frozen=True, kw_only=True)

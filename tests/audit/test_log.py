@@ -9,7 +9,7 @@ from armproxy import Response
 from armproxy.audit import fields
 from armproxy.audit.log import AuditLog
 from armproxy.audit.writer import LogFile
-from armproxy.ports import Clock
+from armproxy.interfaces import Clock
 from armproxy.reports.summary import describe_operation
 from armproxy.simulator import OBJECT_ID, TENANT
 from armproxy.testing import GROUP, Harness

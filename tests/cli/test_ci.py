@@ -8,11 +8,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from armproxy.api import Finding
-from armproxy.app import Ending
-from armproxy.cli.ci import services
-from armproxy.cli.ci.report import MAX_ROWS, report_of
+from armproxy.cli import ci_services
+from armproxy.reports.ci import MAX_ROWS, report_of
 from armproxy.reports.reading import batches
-from armproxy.reports.summary import Summary
+from armproxy.reports.summary import Ending, Summary
 from armproxy.simulator.services.storage_sync import StorageSync
 from armproxy.testing import GROUP
 from tests.cli.calls import CORRELATION_ID, TRUE, WIDGET, curl, fail_writes_later, put_widget
@@ -158,7 +157,7 @@ def test_a_finding_keeps_its_lines_and_cannot_leave_its_block(monkeypatch, capsy
     page = rendered(report.markdown)
     assert "<pre><code>import {\n  id = 1\n}\n```\n" in page
     assert set(re.findall(r"<(\w+)", page)) == {"h3", "p", "pre", "code"}
-    services.publish(report)
+    ci_services.publish(report)
     [said] = capsys.readouterr().err.splitlines()
     assert said.startswith("::warning title=armproxy::import {%0A  id = 1%0A}")
 
@@ -179,5 +178,5 @@ def test_the_largest_report_fits_githubs_limits_and_says_what_it_left_out(monkey
     assert len(report.markdown.encode()) < 2**20
     assert report.markdown.count(f"And {250 - MAX_ROWS} more, in the audit log.") == 2
     assert "And 240 more. To see them, run: armproxy report LOG" in report.markdown
-    services.publish(report)
-    assert len(commands(capsys.readouterr().err)) == 3 * services.MAX_ANNOTATIONS
+    ci_services.publish(report)
+    assert len(commands(capsys.readouterr().err)) == 3 * ci_services.MAX_ANNOTATIONS

@@ -10,8 +10,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from armproxy.cli.daemon.detached import Detached
 from armproxy.errors import SettingsError
+from armproxy.sidecar.detached import Detached
 from tests.cli.calls import DETACH, curl, fail_writes_later, put_widget, with_sidecar
 from tests.windows.marks import WINDOWS, posix_only
 

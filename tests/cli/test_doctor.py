@@ -12,7 +12,7 @@ import pytest
 
 from armproxy.api import Response
 from armproxy.cli.checks.authority import check_authority, check_trust_variables
-from armproxy.cli.checks.variables import check_no_proxy, check_proxy_variables
+from armproxy.cli.checks.network import check_no_proxy, check_proxy_variables
 from armproxy.protocol.clouds import CLOUDS, Hosts
 from armproxy.simulator import CLIENT_ID, TENANT
 from armproxy.tls import certificates

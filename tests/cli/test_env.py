@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from armproxy.cli.daemon import listeners_file
-from armproxy.cli.daemon.listeners_file import Listening
+from armproxy.sidecar import listeners_file
+from armproxy.sidecar.listeners_file import Listening
 from tests.cli.calls import curl, with_sidecar
 from tests.windows.marks import WINDOWS, posix_only
 

@@ -50,12 +50,6 @@ async def test_the_file_and_the_flags_add_their_patterns_up(load):
     assert [await status_of(both, GROUP + end) for end in ("", "2", "3")] == [403, 403, 204]
 
 
-async def test_a_rule_of_the_first_release_keeps_a_name_that_a_guard_now_has(load):
-    assert await status_of(load(NO_DELETES.format("read-only"))) == 400
-    with pytest.raises(SettingsError, match="has the ID of the guard read-only"):
-        load(NO_DELETES.format("read-only"), read_only=True)
-
-
 def test_a_found_file_cannot_allow_more_posts(load):
     with pytest.raises(SettingsError, match="also_allow"):
         load('[rules.read-only]\nalso_allow = ["restart"]', read_only=True)

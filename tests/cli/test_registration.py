@@ -1,6 +1,6 @@
 import pytest
 
-from armproxy.cli.registration import without_registration
+from armproxy.cli.client_environment import without_registration
 
 NONE = {"ARM_RESOURCE_PROVIDER_REGISTRATIONS": "none"}
 

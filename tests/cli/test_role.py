@@ -7,9 +7,10 @@ from click.testing import CliRunner
 
 from armproxy import Response
 from armproxy.audit import records
-from armproxy.cli import main, role_lookups
+from armproxy.cli import main
 from armproxy.engine import usage
 from armproxy.protocol.catalog import role_actions
+from armproxy.role import lookups
 from armproxy.simulator import CLIENT_ID, TENANT
 from armproxy.testing import GRAPH, GROUP, Harness, default_rules
 from armproxy_rules.guards.read_only import ReadOnly
@@ -27,7 +28,7 @@ def made_up_provider(monkeypatch):
     """`A.B` stands for any provider whose actions Azure lists."""
     is_listed = role_actions.is_listed
     monkeypatch.setattr(role_actions, "is_listed", lambda a: a.startswith("a.b/") or is_listed(a))
-    monkeypatch.setattr(role_lookups, "login_at_hand", lambda: None)
+    monkeypatch.setattr(lookups, "login_at_hand", lambda: None)
 
 
 def role(log, *flags, code=0):

@@ -1,14 +1,14 @@
 import pytest
 
 from armproxy.simulator import CLIENT_ID
-from armproxy.simulator.services.api_management import ApiImports
 from armproxy.simulator.services.graph_directory import GraphDirectory
-from armproxy.simulator.services.management_groups import ManagementGroups
 from armproxy.simulator.services.replication import Replication
 from armproxy.simulator.services.role_assignments import RoleAssignments
 from armproxy.testing import GROUP
 from tests.clients.conftest import AZURERM
 from tests.rules.faults import ASSIGNMENTS, IDENTITY, READER
+from tests.services.api_management import ApiImports
+from tests.services.management_groups import ManagementGroups
 
 AZUREAD = """
 terraform {

@@ -1,10 +1,11 @@
 import py_compile
+from dataclasses import make_dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
 
-from armproxy import config
+from armproxy import Rule, config
 from armproxy.config.catalog import ENTRY_POINT_GROUP, Catalog
 from armproxy.errors import SettingsError
 from armproxy.testing import GROUP
@@ -144,3 +145,11 @@ def test_nothing_is_loaded_from_the_working_folder(workspace):
     assert "storage-sync" in listing
     assert "mine" not in listing
     assert not (workspace.path / "ran").exists()
+
+
+def test_no_rule_takes_the_id_of_a_built_in_one_or_a_setting_that_all_have():
+    with pytest.raises(SettingsError, match="already has the ID 'throttling'"):
+        Catalog.installed().add(type("Mine", (Rule,), {"id": "throttling"}), "mine.py")
+    own = make_dataclass("Own", [("mode", str, "fast")])
+    with pytest.raises(SettingsError, match="every rule has the setting 'mode'"):
+        Catalog().add(type("Mine", (Rule,), {"id": "mine", "settings_type": own}), "mine.py")

@@ -108,11 +108,10 @@ def test_a_match_that_is_none_is_refused_at_the_start_with_the_rules_name(match)
         Harness(rule("odd", request=setter("a"), match=match))
 
 
-def test_a_misspelt_hook_is_named_at_the_start():
-    with pytest.warns(UserWarning, match="on_reponse is no hook"):
-        proxy = Harness(rule(on_reponse=lambda *_: None))
-    [finding] = proxy.engine.start_findings()
-    assert "Did you mean on_response?" in finding.text
+def test_a_misspelt_hook_stops_the_start():
+    with pytest.raises(SettingsError, match=r"on_reponse .* Did you mean on_response\?"):
+        Harness(rule(on_reponse=lambda *_: None))
+    assert Harness(rule(on_weekdays=lambda *_: None)).engine.index.rules
 
 
 def test_try_rule_shows_the_rules_own_traceback():

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from armproxy import Response
-from armproxy.engine.writes import Footprint, table
+from armproxy.engine.writes import Change, table
 from armproxy.engine.writes.table import RECENT, UNSETTLED
 from armproxy.testing import GRAPH, GROUP, Harness, LostError
 from tests.engine.test_pipeline import BUSY, retry_when_busy
@@ -55,7 +55,7 @@ LAG = Response.of_error(404, "Busy", "It is not there yet.")
     ],
 )
 def test_which_writes_overlap(one, other, overlap):
-    one, other = (Footprint(Harness().build(*call)) for call in (one, other))
+    one, other = (Change(Harness().build(*call)) for call in (one, other))
     assert (one.overlaps(other), other.overlaps(one)) == (overlap, overlap)
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from armproxy.simulator.services.unusual_operations import UnusualOperations
 from armproxy.testing import GROUP, Harness, default_rules
+from tests.services.unusual_operations import UnusualOperations
 
 ERROR = {"code": "Endpoint validation", "message": "The destination was not found."}
 WRITES = {

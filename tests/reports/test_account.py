@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from armproxy import Match, Response, Retry, Rule
-from armproxy.reports import account, as_html, as_json, as_markdown, as_text, setbacks, summary
+from armproxy.reports import account, as_html, as_json, as_markdown, as_text, failed_calls, summary
 from armproxy.simulator.services.busy_parents import BusyParents
 from armproxy.testing import GRAPH, GROUP, Harness, default_rules
 from tests.reports.logs import line, log_of, report_of
@@ -100,7 +100,7 @@ def test_a_later_run_does_not_undo_a_failure():
 
 
 def test_a_failure_outlasts_any_number_of_calls_that_recover(monkeypatch):
-    monkeypatch.setattr(setbacks, "HELD_BYTES", 5000)
+    monkeypatch.setattr(failed_calls, "HELD_BYTES", 5000)
     pairs = (
         line("request", f"{n}-{status}", status=status, path=f"/{n}")
         for n in range(500)

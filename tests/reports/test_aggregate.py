@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from armproxy import Match, Note, Rewrite, Rule
-from armproxy.reports import bounded, joiner
+from armproxy.reports import bounded, grouping
 from armproxy.testing import GROUP, Harness
 from tests.reports.logs import line, log_of, report_of
 
@@ -147,7 +147,7 @@ def test_an_operation_finds_its_write_however_much_lies_between():
 
 
 def test_open_calls_past_the_bound_are_counted_and_owned_up_to(monkeypatch):
-    monkeypatch.setattr(joiner, "OPEN_BYTES", 10_000)
+    monkeypatch.setattr(grouping, "OPEN_BYTES", 10_000)
     report = report_of(b"".join(line("decision", n) for n in range(3000)))
     assert report.totals.outcomes == {"unknown": 3000}
     assert report.left_out["joins"] > 1000

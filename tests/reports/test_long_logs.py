@@ -1,15 +1,12 @@
 """What keeps the report of a long log quick must not change what it says."""
 
-import io
 import itertools
 import random
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from armproxy.reports import bounded, entries, joiner, setbacks
-from armproxy.reports.aggregate import Aggregate
-from armproxy.reports.filters import Filters
+from armproxy.reports import failed_calls, grouping
 from tests.reports.logs import line, report_of
 
 
@@ -27,18 +24,10 @@ def calls(numbers, **fields):
         yield line("operation", n, outcome="failed" if n % 2 else "succeeded", **about)
 
 
-def previewed(log, tail, limit=5, **filters):
-    aggregate = Aggregate(Filters(**filters), limit)
-    aggregate.preview(io.BytesIO(tail))
-    aggregate.read("log", io.BytesIO(log))
-    return aggregate.report()
-
-
 @pytest.fixture
 def small_windows(monkeypatch):
-    monkeypatch.setattr(joiner, "RECENT_BYTES", 2000)
-    monkeypatch.setattr(setbacks, "HELD_BYTES", 10_000)
-    monkeypatch.setattr(bounded, "MISCOUNT", 20)
+    monkeypatch.setattr(grouping, "RECENT_BYTES", 2000)
+    monkeypatch.setattr(failed_calls, "HELD_BYTES", 10_000)
 
 
 @pytest.mark.parametrize("limit", [1, 7, 500])
@@ -50,41 +39,6 @@ def test_a_list_keeps_the_latest_entries_in_whatever_order_they_come(limit):
         assert [entry.exchange for entry in kept] == latest[-limit:]
     assert [call.exchange for call in report.failures] == latest[1::2][-limit:]
     assert report.left_out.get("timeline", 0) == max(300 - limit, 0)
-
-
-LOGS = {
-    "even": [*calls(range(600))],
-    "newest first": [*calls(range(300, 600)), *calls(range(300))],
-    "a quiet end": [*calls(range(50)), *(line("request", n, time=at(n)) for n in range(50, 2400))],
-    "two runs at once": [*calls(range(300), run="a"), *calls(range(200, 500), run="b")],
-    "the last run is not at the end": [
-        *calls([0], run="a"),
-        *calls(range(1, 50), run="b"),
-        *calls(range(50, 600), run="a"),
-    ],
-}
-
-
-@pytest.mark.parametrize("name", LOGS)
-@pytest.mark.parametrize("filters", [{}, {"runs": ["last"]}, {"until": at(100)}, {"runs": ["b"]}])
-def test_a_look_at_the_end_changes_nothing_in_the_report(small_windows, name, filters):
-    log = b"".join(LOGS[name])
-    plain = report_of(log, 5, **filters)
-    for cut in (0, 1, 1500, len(log) // 4, len(log)):
-        assert previewed(log, log[len(log) - cut :], **filters) == plain
-
-
-def test_a_look_at_the_end_spares_the_rows_that_it_outdates(small_windows, monkeypatch):
-    made, bare_row = [], entries.bare_row
-    monkeypatch.setattr(entries, "bare_row", lambda call: made.append(call) or bare_row(call))
-    log = b"".join(calls(range(2000)))
-    report = previewed(log, log[-len(log) // 16 :])
-    assert (len(report.calls), report.left_out["calls"]) == (5, 1995)
-    assert len(made) < 500
-
-
-def test_an_end_that_starts_like_another_encoding_is_no_error():
-    assert previewed(line("request"), b"\xff\xfe\n").totals.calls == 1
 
 
 def test_the_stop_of_one_run_leaves_another_runs_failure_to_recover(small_windows):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from armproxy.protocol.text import one_line
-from armproxy.reports.markup import markdown_text
+from armproxy.reports.as_markdown import markdown_text
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 MARKS = [*"`|\\*_~[]()<>!#&;:-+=.@$/ \n1a", "```", "<b>", "&amp;", "[a](b)", "1. ", "---"]

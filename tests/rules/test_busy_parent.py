@@ -4,7 +4,7 @@ import pytest
 
 from armproxy import Response
 from armproxy.errors import SettingsError
-from armproxy.ports import Client
+from armproxy.interfaces import Client
 from armproxy.simulator import token_for
 from armproxy.simulator.services.busy_parents import BusyParents
 from armproxy.simulator.services.graph_applications import GraphApplications

@@ -6,10 +6,7 @@ import pytest
 
 from armproxy import Response
 from armproxy.simulator import SUBSCRIPTION
-from armproxy.simulator.services.api_management import ApiImports
 from armproxy.simulator.services.graph_directory import GraphDirectory
-from armproxy.simulator.services.management_groups import ManagementGroups
-from armproxy.simulator.services.policy_definitions import PolicyDefinitions
 from armproxy.simulator.services.replication import Replication
 from armproxy.testing import GROUP, Harness, default_rules
 from armproxy_rules.replication import ReadAfterCreate
@@ -24,6 +21,9 @@ from tests.rules.faults import (
     decided,
     script,
 )
+from tests.services.api_management import ApiImports
+from tests.services.management_groups import ManagementGroups
+from tests.services.policy_definitions import PolicyDefinitions
 
 GROUPS = "/providers/Microsoft.Management/managementGroups"
 PLATFORM = f"{GROUPS}/platform"

@@ -53,3 +53,13 @@ async def test_a_part_of_a_body_has_an_id_at_which_it_can_be_read_and_deleted(cl
     assert (await client.send("GET", pool)).text("/name") == "a"
     await client.send("DELETE", pool)
     assert (await client.send("GET", balancer)).get("/properties/backendAddressPools") == []
+
+
+async def test_an_access_policy_is_added_to_its_vault_and_removed_again(client):
+    vault = f"{PROVIDERS}/Microsoft.KeyVault/vaults/v"
+    await client.send("PUT", vault, {"properties": {"accessPolicies": [{"objectId": "a"}]}})
+    for action, holder, left in (("add", "b", ["a", "b"]), ("remove", "a", ["b"])):
+        body = {"properties": {"accessPolicies": [{"objectId": holder}]}}
+        await client.send("PUT", f"{vault}/accessPolicies/{action}", body)
+        policies = (await client.send("GET", vault)).get("/properties/accessPolicies")
+        assert [one["objectId"] for one in policies] == left

@@ -96,3 +96,12 @@ def test_behind_it_the_public_cloud_is_decrypted_and_bleu_is_still_tunnelled(wor
     assert [request.host for request, _ in workspace.azure.calls] == ["management.azure.com", BLEU]
     assert "new CA" not in said
     assert "has changed" not in said
+
+
+@KINDS
+def test_a_folder_of_commit_dd0e691_opens_with_its_ca(tmp_path, kind):
+    folder = shutil.copytree(FIXTURES.with_name("dd0e691") / kind, tmp_path / "ca")
+    trusted = (folder / "ca.pem").read_bytes()
+    opened = authority.from_folder(folder, NAMES, keep_key=kind == "ca-serve")
+    assert not opened.is_new
+    assert handshake(opened.server, trusted, BLEU)

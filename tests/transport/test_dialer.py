@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from armproxy.ports import MisconfiguredError, SendError, UnreachableError
+from armproxy.interfaces import MisconfiguredError, SendError, UnreachableError
 from armproxy.transport import dialer
 from armproxy.transport.dialer import Dialer
 

@@ -7,7 +7,7 @@ from armproxy.verify.connection import Connection
 from armproxy.verify.runner import Runner
 from armproxy.verify.scratch import new_group
 from armproxy.verify.tenant import Tenant
-from armproxy_rules.verify import BELIEFS
+from armproxy_rules.verify import ASSUMPTIONS
 
 
 class Trial:
@@ -29,7 +29,7 @@ class Trial:
     def group_exists(self):
         return self.azure.resources.get(self.group) is not None
 
-    async def run(self, *names, beliefs=BELIEFS):
+    async def run(self, *names, assumptions=ASSUMPTIONS):
         clock = self.azure.clock
 
         async def token():
@@ -44,11 +44,11 @@ class Trial:
 
         connection = Connection("management.azure.com", send, token, clock, say)
         await connection.log_in()
-        chosen = [belief for belief in beliefs if not names or belief.id in names]
+        chosen = [assumption for assumption in assumptions if not names or assumption.id in names]
         self.runner = Runner(chosen, Tenant(connection, self.group, "westus2"), {}, say)
         self.results = await self.runner.run()
         self.text = wording.result(self.results, "public")
-        return {belief.id: (verdict, seen) for belief, verdict, seen in self.results.rows}
+        return {assumption.id: (verdict, seen) for assumption, verdict, seen in self.results.rows}
 
 
 @pytest.fixture

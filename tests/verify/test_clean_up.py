@@ -3,13 +3,13 @@
 import pytest
 
 from armproxy import Response
-from armproxy.ports import LostError
+from armproxy.interfaces import LostError
 from armproxy.simulator.services.pim import Pim
 from armproxy.testing import GROUP
 from armproxy.verify import wording
 from armproxy.verify.runner import Verdict
-from armproxy_rules.verify import BELIEFS
-from armproxy_rules.verify.belief import Belief
+from armproxy_rules.verify import ASSUMPTIONS
+from armproxy_rules.verify.assumption import Assumption
 from tests.verify.conftest import Trial
 
 
@@ -122,7 +122,7 @@ async def test_a_check_cannot_write_outside_the_group(trial, path):
         reply = await tenant.send(tenant.request("DELETE", path.format(tenant.group)))
         return reply.ok, ""
 
-    rows = await trial.run(beliefs=[Belief("stray", "", stray)])
+    rows = await trial.run(assumptions=[Assumption("stray", "", stray)])
     assert "outside the scratch group" in rows["stray"][1]
     assert [write.key for write in deletes(trial)] == [trial.group.lower()]
 
@@ -134,7 +134,7 @@ async def test_a_broken_check_stops_neither_the_next_nor_the_clean_up(trial):
     async def reads(tenant):
         return (await tenant.get(tenant.group)).ok, "Read."
 
-    rows = await trial.run(beliefs=[Belief("a", "", broken), Belief("b", "", reads)])
+    rows = await trial.run(assumptions=[Assumption("a", "", broken), Assumption("b", "", reads)])
     assert rows == {
         "a": (Verdict.UNCHECKED, "The check broke (KeyError)."),
         "b": (Verdict.HOLDS, "Read."),
@@ -143,11 +143,11 @@ async def test_a_broken_check_stops_neither_the_next_nor_the_clean_up(trial):
 
 
 async def test_a_child_goes_before_the_parent_that_refuses_to_go_with_it(trial):
-    await trial.run(*(belief.id for belief in BELIEFS if "sync" in belief.id))
+    await trial.run(*(assumption.id for assumption in ASSUMPTIONS if "sync" in assumption.id))
     assert "/syncgroups/" in deletes(trial)[0].key
     assert not trial.azure.resources.documents
     assert not trial.results.left
 
 
 def test_the_plan_names_what_azure_adds_by_itself():
-    assert "NetworkWatcherRG" in wording.plan(BELIEFS)
+    assert "NetworkWatcherRG" in wording.plan(ASSUMPTIONS)

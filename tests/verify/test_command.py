@@ -14,7 +14,7 @@ from armproxy.simulator.identity import CLIENT_ID, TENANT
 from armproxy.simulator.services.busy_parents import BusyParents
 from armproxy.simulator.services.pim import Pim
 from armproxy.testing import GROUP
-from armproxy_rules.verify import BELIEFS
+from armproxy_rules.verify import ASSUMPTIONS
 from tests.workspace import ARMPROXY
 
 SECRET = "canary-secret"
@@ -39,7 +39,7 @@ def is_inside(request):
 def test_without_yes_it_lists_what_it_would_create_and_sends_nothing(workspace):
     result = verify(workspace, *WHERE, env=LOGIN | {"ARMPROXY_YES": "1"})
     assert result.returncode == 0
-    assert all(thing in result.stdout for belief in BELIEFS for thing in belief.creates)
+    assert all(thing in result.stdout for assumption in ASSUMPTIONS for thing in assumption.creates)
     assert workspace.simulator.connections == 0
 
 
@@ -48,7 +48,7 @@ def test_a_whole_run_gives_a_result_without_ids_and_leaves_nothing(workspace, az
     azure.service(Pim).shortest_life = 0
     result = verify(workspace, *WHERE, "--tag", "owner=a=b", "--yes")
     assert result.returncode == 0, result.output
-    checked = sum(not isinstance(belief.check, str) for belief in BELIEFS)
+    checked = sum(not isinstance(assumption.check, str) for assumption in ASSUMPTIONS)
     assert f"Holds: {checked}, does not hold: 0," in result.stdout
     assert not re.search(r"[0-9a-f]{8}|armproxy-verify|westus", result.stdout)
     assert SECRET not in result.output
@@ -59,7 +59,7 @@ def test_a_whole_run_gives_a_result_without_ids_and_leaves_nothing(workspace, az
     assert list(azure.resources.documents) == [GROUP.lower()]
 
 
-def test_a_false_belief_gives_exit_code_1(workspace, azure):
+def test_a_false_assumption_gives_exit_code_1(workspace, azure):
     refuse(azure, lambda r: is_inside(r) and "storagesync" not in r.key, 403, "AuthorizationFailed")
     refuse(azure, lambda request: b'"armproxy":' in request.body, 400, "BadRequest")
     result = verify(workspace, *WHERE, "--yes")
@@ -127,6 +127,6 @@ def test_bad_input_gets_a_clear_error(workspace, azure, flags, message):
     assert not azure.calls
 
 
-def test_the_manual_names_every_belief():
+def test_the_manual_names_every_assumption():
     page = (Path(__file__).parents[2] / "docs" / "verify.md").read_text()
-    assert [belief.id for belief in BELIEFS if f"`{belief.id}`" not in page] == []
+    assert [assumption.id for assumption in ASSUMPTIONS if f"`{assumption.id}`" not in page] == []

@@ -34,10 +34,9 @@ from armproxy.protocol.clients import keeps_state
 from armproxy.protocol.clouds import Service
 from armproxy.protocol.documents import UnreadableError, dumps, loads, thaw
 from armproxy.protocol.errors import AzureError
-from armproxy.protocol.graph_paths import GraphPath
 from armproxy.protocol.headers import Headers
 from armproxy.protocol.messages import Request, Response
-from armproxy.protocol.paths import split_path
+from armproxy.protocol.paths import GraphPath, split_path
 from armproxy.protocol.pointers import pointer, text_at, value_at, with_value, without
 from armproxy.protocol.resource_ids import ResourceId, ResourceIdError, ScopeKind
 from armproxy.protocol.throttling import asks_to_wait, is_throttling

@@ -14,9 +14,9 @@ from msgspec import UNSET
 from armproxy.api import Request
 from armproxy.audit.records import VERSION, AnyRecord, Decision
 from armproxy.audit.redaction import Redactor
-from armproxy.ports import Clock, Say, Sink
+from armproxy.interfaces import Clock, Say, Sink
 
-PATIENCE = 30
+TIMEOUT = 30
 """Seconds for which records wait for a sink that takes none. After that they are lost."""
 MAX_WAITING = 10_000
 _PAUSE = 0.02
@@ -100,11 +100,11 @@ class AuditLog:
             self._patient = asyncio.create_task(self._write_waiting())
 
     async def _write_waiting(self) -> None:
-        deadline = self._clock.monotonic() + PATIENCE
+        deadline = self._clock.monotonic() + TIMEOUT
         while self._waiting:
             if self._try(*self._waiting[0]):
                 self._take_oldest()
-                deadline = self._clock.monotonic() + PATIENCE
+                deadline = self._clock.monotonic() + TIMEOUT
             elif self._clock.monotonic() < deadline:
                 await self._clock.alarm(_PAUSE)
             else:

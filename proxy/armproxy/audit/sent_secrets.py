@@ -116,7 +116,8 @@ def _plain_secrets(value: _Value) -> Iterator[str]:
     text, names = value.text, [name for name in value.names if name != "value"]
     name = names[-1] if names else ""
     is_blob = _BLOB.search(text) and not text.startswith("ssh-")
-    if text and (is_blob or _SCRIPT_NAME.search(name) or _SCRIPT.search(text)):
+    is_script = _SCRIPT_NAME.search(name) or _SCRIPT.search(text)
+    if text and (is_blob or is_script):
         raise OpaqueError
     yield from (found[1] or found[2] for found in _LABELLED.finditer(text))
     if _is_free_form(value) and _PASSWORD.fullmatch(text):

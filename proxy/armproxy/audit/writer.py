@@ -7,7 +7,7 @@ import time
 from itertools import pairwise, takewhile
 
 from armproxy.files import PIPE_BYTES, lock, move_over, open_private, takes_bytes_now, unlock
-from armproxy.ports import Say
+from armproxy.interfaces import Say
 
 _BINARY, _NO_LINK = getattr(os, "O_BINARY", 0), getattr(os, "O_NOFOLLOW", 0)
 _APPEND = os.O_RDWR | os.O_APPEND | os.O_CREAT | _BINARY

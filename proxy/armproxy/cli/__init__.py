@@ -12,8 +12,8 @@ from typing import Any
 import click
 
 from armproxy.cli import commands
-from armproxy.cli.output import say
 from armproxy.errors import SettingsError
+from armproxy.output import say
 
 _ENTRY_POINT_GROUP = "armproxy.commands"
 

@@ -1,7 +1,6 @@
 """The audit logs that a command reads."""
 
 import gzip
-import io
 import math
 import os
 import zlib
@@ -12,13 +11,11 @@ from typing import IO, Any
 import click
 
 from armproxy.audit.records import AnyRecord
-from armproxy.cli.output import say
 from armproxy.config import Settings
 from armproxy.errors import SettingsError
+from armproxy.output import say
 from armproxy.reports import reading
 from armproxy.reports.wording import counted
-
-_TAIL_SHARE = 32
 
 logs_argument = click.argument(
     "logs", metavar="[LOG]...", nargs=-1, envvar="ARMPROXY_AUDIT_LOG", type=click.Path()
@@ -53,18 +50,6 @@ def opened_log(log: str) -> Iterator[tuple[str, IO[bytes]]]:
         raise SettingsError(f"{log}: {error.strerror}.") from None
     except reading.NotALogError as error:
         raise SettingsError(f"{log}: {error}") from None
-
-
-@contextmanager
-def tail_of(log: str) -> Iterator[IO[bytes]]:
-    """The end of a plain file. A pipe or a gzip file gives nothing, since it cannot skip ahead."""
-    if log == "-" or _is_packed(log) or not os.path.isfile(log):
-        yield io.BytesIO()
-        return
-    with opened_log(log) as (_, stream):
-        size = os.fstat(stream.fileno()).st_size
-        stream.seek(size - size // _TAIL_SHARE)
-        yield stream
 
 
 def _is_packed(log: str) -> bool:

@@ -6,8 +6,7 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from armproxy import config
-from armproxy.cli import output
+from armproxy import config, output
 from armproxy.protocol.clouds import CLOUDS
 from armproxy.transport.access import LABEL
 

@@ -20,19 +20,9 @@ from armproxy.errors import SettingsError, unknown
 
 ENTRY_POINT_GROUP = "armproxy.rules"
 _RULE_ID = re.compile(r"[a-z0-9]+(?:[-_.][a-z0-9]+)*")
+_SWITCHES = ("enabled", "mode")
 # The engine records under the first, and the others are commands of `armproxy rules`.
 _RESERVED_IDS = ("engine", "schema", "show", "try")
-# The first release left these free, so a user's rule of such a name takes the built-in's place.
-_LATER_IDS = (
-    "already-exists",
-    "child-loss",
-    "delete-lag",
-    "id-casing",
-    "protect",
-    "quick-polls",
-    "read-only",
-    "throttling",
-)
 
 
 @dataclass(frozen=True)
@@ -65,10 +55,7 @@ class Catalog:
 
     def add(self, kind: type[Rule], origin: str) -> None:
         _check_shape(kind, origin)
-        known = self.classes.setdefault(kind.id, kind)
-        if kind.id in _LATER_IDS and is_built_in(known) != is_built_in(kind):
-            self.classes[kind.id] = known if is_built_in(kind) else kind
-        elif known is not kind:
+        if self.classes.setdefault(kind.id, kind) is not kind:
             raise SettingsError(f"{origin}: another rule already has the ID {kind.id!r}.")
 
     def add_file(self, path: Path) -> None:
@@ -101,10 +88,10 @@ class Catalog:
         rules = []
         for rule_id, kind in self.classes.items():
             table, key = dict(tables.get(rule_id, {})), f"rules.{rule_id}"
-            own = {name: table.pop(name) for name in switch_names(kind) if name in table}
+            own = {name: table.pop(name) for name in _SWITCHES if name in table}
             switches = convert(own, Switches, source, key)
             enabled = kind.enabled_by_default if switches.enabled is None else switches.enabled
-            valid = {*switch_names(kind), *setting_names(kind)}
+            valid = {*_SWITCHES, *setting_names(kind)}
             for name in table.keys() - valid:
                 raise unknown("key", name, valid, f"{source}: {key}")
             settings = convert(table, kind.settings_type, source, key)
@@ -152,11 +139,6 @@ def setting_names(kind: type[Rule]) -> Iterable[str]:
     return (setting.name for setting in dataclasses.fields(kind.settings_type))
 
 
-def switch_names(kind: type[Rule]) -> list[str]:
-    """A rule that has a setting named `mode` keeps it."""
-    return ["enabled"] if "mode" in setting_names(kind) else ["enabled", "mode"]
-
-
 def _check_shape(kind: Any, origin: str) -> None:
     if not (isinstance(kind, type) and issubclass(kind, Rule)):
         raise SettingsError(f"{origin}: it is not a subclass of armproxy.Rule.")
@@ -166,4 +148,6 @@ def _check_shape(kind: Any, origin: str) -> None:
         raise SettingsError(f"{origin}: the id {kind.id!r} is reserved.")
     if not dataclasses.is_dataclass(kind.settings_type):
         raise SettingsError(f"{origin}: settings_type must be a dataclass.")
+    for name in set(setting_names(kind)).intersection(_SWITCHES):
+        raise SettingsError(f"{origin}: every rule has the setting {name!r}. Rename your own.")
     check_shape(kind, origin)

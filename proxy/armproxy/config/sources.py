@@ -1,4 +1,8 @@
-"""Where settings come from. Flags outrank ARMPROXY_* variables, which outrank the file."""
+"""Where settings come from. Flags outrank ARMPROXY_* variables, which outrank the file.
+
+A checkout can bring a settings file that its user never read. Such a file may not redirect traffic,
+run code or weaken a guard, unless it is named with --config.
+"""
 
 import ipaddress
 import math
@@ -15,16 +19,40 @@ from armproxy.api import Guard, Rule
 from armproxy.config import switches
 from armproxy.config.catalog import Catalog
 from armproxy.config.conversion import convert
-from armproxy.config.finding import found_file
 from armproxy.config.settings import TRUSTED_KEYS, Settings
 from armproxy.errors import SettingsError
 from armproxy.toml_rules.actions import compile_rule
 from armproxy.toml_rules.checks import needs_trust, problems
 from armproxy.toml_rules.table import RuleTable
 
+DEFAULT_FILE = Path("armproxy.toml")
+
+
 MAX_FILE_BYTES = 2**20
 _LOG_SUFFIXES = (".jsonl", ".log")
 _HOST_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+
+
+def found_file() -> Path | None:
+    """The nearest one up to the repository's root, as a path from the working folder."""
+    for depth in range(_depth_in_repository() + 1):
+        if os.path.isfile(file := Path(*[os.pardir] * depth, DEFAULT_FILE)):
+            return file
+    return None
+
+
+def repository_root(here: Path) -> Path:
+    """Outside a repository it is the folder itself, since one further up can be anybody's."""
+    # In a worktree or a submodule, .git is a file.
+    return next((up for up in (here, *here.parents) if os.path.exists(up / ".git")), here)
+
+
+def _depth_in_repository() -> int:
+    try:
+        here = Path.cwd()
+    except OSError:
+        return 0
+    return len(here.relative_to(repository_root(here)).parts)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""The engine's side of the rule context."""
+"""The engine's side of the rule context.
+
+A rule gets no object of the engine's, only this view. Each lookup goes out with the caller's own
+token, and counts against that caller's rate limit.
+"""
 
 import asyncio
 import math
@@ -27,8 +31,8 @@ from armproxy.engine.lookups import PASSING, EssentialLookup, look_up, send_if_r
 from armproxy.engine.rate_limits import RateLimits
 from armproxy.engine.time_limit import TimeLimit
 from armproxy.engine.usage import Usage
-from armproxy.engine.writes import Footprint, State, Writes
-from armproxy.ports import Clock, Say, Send
+from armproxy.engine.writes import Change, State, Writes
+from armproxy.interfaces import Clock, Say, Send
 from armproxy.protocol.lookups import lookup_for
 
 MAX_PAGES = 200
@@ -40,7 +44,7 @@ _LANDED = (State.SENT, State.RUNNING, State.DONE, State.LOST)
 
 
 @dataclass
-class Facilities:
+class Shared:
     """What all contexts share."""
 
     limits: RateLimits
@@ -68,7 +72,7 @@ class Facilities:
 class RuleRunContext:
     __slots__ = ("_rule", "_shared")
 
-    def __init__(self, shared: Facilities, rule: Rule) -> None:
+    def __init__(self, shared: Shared, rule: Rule) -> None:
         self._shared = shared
         self._rule = rule
 
@@ -97,13 +101,13 @@ class RuleRunContext:
 class RuleContext(RuleRunContext):
     __slots__ = ("_exchange", "_scratch", "time_limit")
 
-    def __init__(self, shared: Facilities, rule: Rule, exchange: Exchange, as_poll: bool) -> None:
+    def __init__(self, shared: Shared, rule: Rule, exchange: Exchange, as_poll: bool) -> None:
         self._shared = shared
         self._rule = rule
         self._exchange = exchange
         self.time_limit = TimeLimit(rule.time_limit)
         polled = exchange.operation if as_poll else None
-        self._scratch = (polled.owner if polled else exchange).scratch
+        self._scratch = (polled.owner if polled else exchange).decided.scratch
 
     @property
     def original(self) -> Request:
@@ -164,16 +168,16 @@ class RuleContext(RuleRunContext):
             return None
         if effects.has_etag(request):
             return None
-        mine = replace(write, footprint=Footprint(request))
+        mine = replace(write, change=Change(request))
         landed = (one for one in self._shared.writes.since(write.arrived) if one.state in _LANDED)
         found = [one for one in landed if one is not write and mine.overlaps(one)]
         if not found:
             return None
         # A body of the same kind is one that the rule can compare.
-        other = max(found, key=lambda one: (one.footprint.method == request.method, one.arrived))
+        other = max(found, key=lambda one: (one.change.method == request.method, one.arrived))
         before = other.last_read.document if other.last_read else None
-        reason = f"another write to the same resource has landed meanwhile ({other.footprint})"
-        return Conflict(reason, other.footprint.request.document, before)
+        reason = f"another write to the same resource has landed meanwhile ({other.change})"
+        return Conflict(reason, other.change.request.document, before)
 
     @property
     def last_read(self) -> Response | None:
@@ -213,8 +217,8 @@ class RuleContext(RuleRunContext):
 
     async def what_if(self, url: str, body: Mapping[str, Any], seconds: float) -> Response:
         probe = Request("POST", url).resource
-        is_deployment = probe and probe.type.lower() == "microsoft.resources/deployments"
-        if not (probe and is_deployment and (probe.action or "").lower() == "whatif"):
+        call = f"{probe.type}/{probe.action}".lower() if probe else ""
+        if call != "microsoft.resources/deployments/whatif":
             raise ValueError("what_if posts only to a deployment's whatIf")
         seconds = max(min(seconds, self._exchange.deadline(math.inf) - self.monotonic()), 0)
         deadline = self.monotonic() + seconds
@@ -258,8 +262,8 @@ class RuleContext(RuleRunContext):
         raise LookupFailedError("A lookup was left out, so as not to delay the call.")
 
     async def _fetch(self, lookup: Request, *, is_patient: bool) -> Response:
-        if len(self._exchange.lookups) < _MAX_LOOKUPS_COUNTED:
-            self._exchange.lookups += ((self._rule, replace(lookup, body=b"")),)
+        if len(self._exchange.decided.lookups) < _MAX_LOOKUPS_COUNTED:
+            self._exchange.decided.lookups += ((self._rule, replace(lookup, body=b"")),)
         response = await self._send(lookup, is_patient=is_patient)
         self._shared.writes.note_read(lookup, response)
         return response
@@ -270,7 +274,7 @@ class RuleContext(RuleRunContext):
             return await shared.fetch(lookup)
         if not is_patient:
             return await shared.send(lookup)
-        budget_left = shared.limits.budget - exchange.throttle_wait
+        budget_left = shared.limits.budget - exchange.times.throttled
         deadline = min(self.monotonic() + budget_left, exchange.deadline(math.inf))
         essential = EssentialLookup(
             shared.limits, shared.clock, self._wait_out_throttling, deadline, self._may_go_on
@@ -279,13 +283,13 @@ class RuleContext(RuleRunContext):
 
     async def _wait_out_throttling(self, seconds: float, *wakers: asyncio.Future[None]) -> None:
         exchange, began = self._exchange, self.monotonic()
-        exchange.touched, exchange.waits_for = True, "Azure's rate limit"
+        exchange.decided.anything, exchange.times.waiting_for = True, "Azure's rate limit"
         try:
             with self.time_limit.stopped():
                 await exchange.wait(self._shared.clock, seconds, *wakers)
         finally:
-            exchange.waits_for = ""
-            exchange.throttle_wait += self.monotonic() - began
+            exchange.times.waiting_for = ""
+            exchange.times.throttled += self.monotonic() - began
 
     def _may_go_on(self) -> bool:
         return self.conflict(self.original) is None

@@ -2,7 +2,7 @@
 
 import difflib
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import UnionType
 from typing import Any
 
@@ -60,17 +60,21 @@ def check_shape(rule: Rule | type[Rule], origin: str) -> None:
     for hook in _ALLOWED if isinstance(rule, type) else ():
         if not inspect.iscoroutinefunction(getattr(rule, hook)):
             raise SettingsError(f"{origin}: {hook} of {rule.id} must be an `async def`.")
+    _check_hook_names(rule if isinstance(rule, type) else type(rule), origin)
     if not (isinstance(rule.priority, int) and isinstance(rule.time_limit, int | float)):
         raise SettingsError(f"{origin}: priority and time_limit must be numbers, in {rule.id}.")
 
 
-def misspelt_hooks(rule: Rule) -> Iterator[str]:
-    """These only get a warning, since a rule may have a helper of such a name."""
-    for name in (n for n in dir(type(rule)) if n.lower().startswith("on") and n not in _HOOKS):
-        nearest = difflib.get_close_matches(name.lower(), _HOOKS, n=1, cutoff=0.6)
-        if (nearest or name.startswith("on_")) and callable(getattr(type(rule), name)):
-            hint = f"Did you mean {nearest[0]}?" if nearest else f"Hooks: {', '.join(_HOOKS)}."
-            yield f"{name} is no hook, so the proxy never calls it. {hint}"
+def _check_hook_names(kind: type[Rule], origin: str) -> None:
+    """A rule whose hook is misspelt would silently do nothing."""
+    for name in dir(kind):
+        is_like_a_hook = name.lower().startswith("on") and callable(getattr(kind, name))
+        if name in _HOOKS or not is_like_a_hook:
+            continue
+        if nearest := difflib.get_close_matches(name.lower(), _HOOKS, n=1, cutoff=0.8):
+            raise SettingsError(
+                f"{origin}: {name} of {kind.id} is no hook. Did you mean {nearest[0]}?"
+            )
 
 
 def checked_decisions(

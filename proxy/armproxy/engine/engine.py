@@ -1,4 +1,9 @@
-"""The engine's face: a request goes in, and the client's response comes out, on record."""
+"""The engine's face: a request goes in, and the client's response comes out, on record.
+
+Whatever happens in the pipeline, be it a refusal, a lost reply or a client that leaves, the call
+ends here with its record written and its queue keys released. The engine is handed a `send`
+function, so the test kit runs the very same code with no sockets.
+"""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -7,24 +12,23 @@ from armproxy.api import Finding, Request, Response, Rule, Run, effects
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
 from armproxy.engine import replies
-from armproxy.engine.context import Facilities
+from armproxy.engine.context import Shared
 from armproxy.engine.exchange import ClientLeft, Exchange
-from armproxy.engine.failed_reads import FailedReads
 from armproxy.engine.guards import Guards
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
-from armproxy.engine.meter import Meter
 from armproxy.engine.pacing import Pacer
 from armproxy.engine.pipeline import Pipeline
+from armproxy.engine.queueing import Queueing
 from armproxy.engine.rate_limits import RateLimits
-from armproxy.engine.recorder import Recorder
+from armproxy.engine.recorder import FailedReads, Recorder
 from armproxy.engine.redeploying import Redeploying
 from armproxy.engine.tracking import Tracking
 from armproxy.engine.usage import Usage
 from armproxy.engine.waits import Waits
 from armproxy.engine.writes import Write, Writes
+from armproxy.interfaces import AbandonedError, Client, Clock, LostError, Say, Send, SendError
 from armproxy.operations.follower import TokenSource
-from armproxy.ports import AbandonedError, Client, Clock, LostError, Say, Send, SendError
 
 
 class Engine:
@@ -46,14 +50,15 @@ class Engine:
         self.run = run or Run()
         self.calls = 0
         self.on_call: Callable[[], None] = lambda: None
-        self.meter: Meter | None = None
+        self.on_answered: Callable[[Exchange, int | None, float], None] = lambda *_: None
+        """Gets each exchange with its status, and the monotonic time."""
         self.index = index = Index(())
         self.writes = Writes(clock.monotonic)
         self._audit, self._clock, self._say, self._verbose = audit, clock, say, verbose
         self._failed_reads = FailedReads()
         limits = RateLimits(send, clock)
         self.usage = Usage(audit, limits, clock)
-        self._shared = shared = Facilities(limits, clock, say, self.run, self.writes, self.usage)
+        self._shared = shared = Shared(limits, clock, say, self.run, self.writes, self.usage)
         self._recorder = recorder = Recorder(audit, clock, shared.observes)
         self.settling = recorder.settling
         self.hooks = hooks = Hooks(shared, recorder)
@@ -65,7 +70,16 @@ class Engine:
         self._redeploying = again = Redeploying(shared, recorder, self.handle)
         self.guards = Guards(shared, hooks, recorder)
         self._pipeline = Pipeline(
-            shared, index, hooks, recorder, self.guards, waits, self._tracking, pacer, again
+            shared,
+            index,
+            hooks,
+            recorder,
+            self.guards,
+            waits,
+            Queueing(shared, hooks, recorder, waits),
+            self._tracking,
+            pacer,
+            again,
         )
         self.use_rules(rules, observing=observing, require_audit=require_audit)
 
@@ -87,7 +101,7 @@ class Engine:
             holders = queues.blockers(write) if write in queues.waiting else ()
             ahead = (one.owner.original for one in holders if one.owner)
             why = ", ".join(f"{request.method} {fields.path_of(request)}" for request in ahead)
-            found += [(write.owner, why)] if (why := why or write.owner.waits_for) else []
+            found += [(write.owner, why)] if (why := why or write.owner.times.waiting_for) else []
         return found
 
     def wants_body(self, request: Request) -> bool:
@@ -118,9 +132,8 @@ class Engine:
         request = self._redeploying.follow(request)
         clock, name = self._clock, f"{self._audit.run_id}-{self.calls}"
         exchange = Exchange(
-            name, request, client, clock.monotonic(), clock.now(), self.writes.tick()
+            name, request, client, clock.monotonic(), clock.now(), self.writes.tick(), first_attempt
         )
-        exchange.first_attempt = first_attempt
         write = exchange.write = self.writes.arrive(request, exchange) if request.is_write else None
         if write and not effects.only_reads(request):
             self.settling.note_write(request)
@@ -134,8 +147,8 @@ class Engine:
             # The operation's own record tells of a poll that ends it.
             if not (is_notable or (exchange.operation and exchange.operation.outcome)):
                 is_notable = self._failed_reads.is_notable(request, response)
-            is_notable = is_notable or exchange.throttled > 0
-            if (is_notable or exchange.touched) and response.error:
+            is_notable = is_notable or exchange.times.throttled_replies > 0
+            if (is_notable or exchange.decided.anything) and response.error:
                 error = await self._recorder.error(response.error, exchange)
         except ClientLeft:
             again = " again" if exchange.sent else ""
@@ -151,15 +164,12 @@ class Engine:
         finally:
             if fault:
                 error = records.Error(fault.code, fields.plain(str(fault)))
-            if is_notable or exchange.touched:
+            if is_notable or exchange.decided.anything:
                 written = self._audit.post_soon(self._recorder.request(exchange, response, error))
             if write:
                 self._close(exchange, write, is_lost=isinstance(fault, LostError))
             self._count(exchange)
-            if self.meter:
-                self.meter.count_call(
-                    exchange, response.status if response else 0, clock.monotonic()
-                )
+            self.on_answered(exchange, response.status if response else None, clock.monotonic())
             notes = exchange.finish()
         if written:
             await written
@@ -172,7 +182,7 @@ class Engine:
     def _close(self, exchange: Exchange, write: Write, *, is_lost: bool) -> None:
         reply = exchange.reply
         # A client that has not heard of its action's success may well repeat it.
-        is_unheard = write.footprint.method == "POST" and exchange.client.left.done()
+        is_unheard = write.change.method == "POST" and exchange.client.left.done()
         self.writes.close(write, reply, lost=is_lost or bool(is_unheard and reply and reply.ok))
         self._tracking.note_end(exchange, write)
 
@@ -181,5 +191,5 @@ class Engine:
         if exchange.write is None:
             self.usage.count_read(exchange.original, label)
             self.settling.note_read(exchange.original)
-        for lookup in exchange.needed_lookups() if exchange.lookups else ():
+        for lookup in exchange.needed_lookups() if exchange.decided.lookups else ():
             self.usage.count_lookup(lookup, label)

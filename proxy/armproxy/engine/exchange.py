@@ -8,9 +8,9 @@ from typing import Any
 
 from armproxy.api import Operation, Request, Response, Rule
 from armproxy.engine.writes import Write
+from armproxy.interfaces import Client, Clock
 from armproxy.operations.tracker import Tracked
 from armproxy.operations.watch import WatchState
-from armproxy.ports import Client, Clock
 
 TOKEN_MARGIN = 30
 """A wait ends this many seconds before the caller's token does."""
@@ -23,8 +23,38 @@ class ClientLeft(BaseException):
     """Unwinds a wait whose client has gone. It is no Exception, so that no rule catches it."""
 
 
+@dataclass(slots=True)
+class Times:
+    """Where a call's seconds went. Each part adds its own."""
+
+    upstream: float = 0
+    queued: float = 0
+    between_tries: float = 0
+    throttled: float = 0
+    saved: float = 0
+    """By how much a watch shortened the client's wait."""
+    throttled_replies: int = 0
+    waiting_for: str = ""
+    """Set while it waits for another try, or for a rate limit."""
+
+
+@dataclass(slots=True)
+class Decided:
+    """What the rules have done about a call."""
+
+    anything: bool = False
+    repairers: tuple[str, ...] = ()
+    """The rules whose decisions took effect, notes aside."""
+    notes: list[str] = field(default_factory=list)
+    lookups: tuple[tuple[Rule, Request], ...] = ()
+    lost_record: bool = False
+    scratch: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Each rule's own."""
+
+
 @dataclass(eq=False, slots=True)
 class Exchange:
+    # Set once, on arrival.
     id: str
     original: Request
     client: Client
@@ -33,41 +63,27 @@ class Exchange:
     arrived_on_wall: float
     tick: int
     """Its place among the events that `Writes` orders."""
-    write: Write | None = None
     first_attempt: Request | None = None
     """The failed deployment that this one is sent in place of."""
+    write: Write | None = None
+    times: Times = field(default_factory=Times)
+    decided: Decided = field(default_factory=Decided)
+
+    # Set by the pipeline, for each try.
     attempt: int = 1
     sent: Request | None = None
     """The request as it last went to Azure."""
     reply: Response | None = None
     """Azure's reply to that, until the client is answered."""
-    answered: bool = False
-    touched: bool = False
-    """Whether a rule decided anything."""
-    repairers: tuple[str, ...] = ()
-    """The rules whose decisions took effect, notes aside."""
-    lookups: tuple[tuple[Rule, Request], ...] = ()
-    upstream: float = 0
-    """Seconds until Azure's replies."""
-    waits_for: str = ""
-    """Set while it waits for another try, or for a bucket."""
-    throttled: int = 0
-    throttle_wait: float = 0
+
+    # Set once, when Azure has replied.
+    operation: "Tracked[Exchange] | None" = None
+    """The one that this call began, or polls."""
     watch: WatchState | None = None
-    saved: float = 0
-    """Seconds by which its watch shortened the client's wait."""
-    queued: float = 0
-    """Seconds in queues."""
-    paused: float = 0
-    """Seconds between tries."""
-    lost_record: bool = False
     is_stray_poll: bool = False
     """Whether it polls an operation whose write is no longer known."""
     correlation_id: str | None = None
-    notes: list[str] = field(default_factory=list)
-    scratch: dict[str, dict[str, Any]] = field(default_factory=dict)
-    operation: "Tracked[Exchange] | None" = None
-    """The one that this call began, or polls."""
+    answered: bool = False
 
     def quotable(self) -> set[Request]:
         """The requests from which Azure's reply can quote. Empty if one is no longer known."""
@@ -88,13 +104,17 @@ class Exchange:
 
     def needed_lookups(self) -> list[Request]:
         """Those without which the call would not have gone as it did."""
-        return [one for rule, one in self.lookups if rule.protective or rule.id in self.repairers]
+        return [
+            one
+            for rule, one in self.decided.lookups
+            if rule.protective or rule.id in self.decided.repairers
+        ]
 
     def finish(self) -> list[str]:
         """The client is being answered. Gives its notes, and for a poll those of the write."""
         owner = self.operation.owner if self.operation else self
-        self.answered, self.reply, self.lookups = True, None, ()
-        return self.notes if owner is self else owner.notes + self.notes
+        self.answered, self.reply, self.decided.lookups = True, None, ()
+        return self.decided.notes if owner is self else owner.decided.notes + self.decided.notes
 
     def let_go(self) -> None:
         """A write and its ended operation point at each other, which would keep both in memory."""

@@ -1,16 +1,20 @@
-"""Asks the guards about a call. One that fails refuses it, and a refusal needs no record."""
+"""Asks the guards about a call. One that fails refuses it, and a refusal needs no record.
+
+Guards run outside the order of priorities: before every rule, and again on the request as it will
+be sent. So no rewrite gets round one.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from armproxy.api import Decision, Guard, Refuse, Request, Response, effects
 from armproxy.engine import replies
-from armproxy.engine.context import Facilities
+from armproxy.engine.context import Shared
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Candidate, Index
 from armproxy.engine.recorder import Recorder
-from armproxy.ports import Client
+from armproxy.interfaces import Client
 
 _FAILED = "The guard failed, so the call was not sent. See the audit log."
 _HAS_REFUSED = "armproxy.has_refused"
@@ -18,7 +22,7 @@ _HAS_REFUSED = "armproxy.has_refused"
 
 @dataclass
 class Guards:
-    shared: Facilities
+    shared: Shared
     hooks: Hooks
     recorder: Recorder
     of_read_only_jobs: Index | None = None
@@ -50,7 +54,7 @@ class Guards:
             if not candidate.wants_request(request):
                 continue
             # An observing guard gives one record, as it would if its refusal had ended the call.
-            if _HAS_REFUSED in (scratch := exchange.scratch.setdefault(guard.id, {})):
+            if _HAS_REFUSED in (scratch := exchange.decided.scratch.setdefault(guard.id, {})):
                 continue
             decisions = await self._ask(guard, hook, exchange, request)
             for decision in sorted(decisions, key=lambda one: isinstance(one, Refuse)):

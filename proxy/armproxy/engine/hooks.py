@@ -1,39 +1,26 @@
-"""Calls one hook of one rule. Whatever the rule does wrong is recorded, and goes no further."""
+"""Calls one hook of one rule. Whatever the rule does wrong is recorded, and goes no further.
+
+An exception's text can quote a body, so only its type and line reach the log.
+"""
 
 import asyncio
 import inspect
 import traceback
-import types
-from collections.abc import Callable, Coroutine, Generator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from armproxy.api import Decision, Finding, LookupFailedError, Note, Rule, ToolFailedError
-from armproxy.engine.context import Facilities, RuleContext, RuleRunContext
-from armproxy.engine.contract import ContractError, checked_decisions, misspelt_hooks
+from armproxy.engine.context import RuleContext, RuleRunContext, Shared
+from armproxy.engine.contract import ContractError, checked_decisions
 from armproxy.engine.exchange import ClientLeft, Exchange
 from armproxy.engine.recorder import Recorder
 
 _HURRIED = Note("The rule was cut short, since another write to the same resource has arrived.")
 
 
-@types.coroutine
-def _resumed(call: Coroutine[Any, Any, Any], awaited: Any) -> Generator[Any, Any, Any]:
-    """Goes on with a coroutine that has run up to its first wait."""
-    try:
-        while True:
-            try:
-                sent = yield awaited
-            except BaseException as error:
-                awaited = call.throw(error)
-            else:
-                awaited = call.send(sent)
-    except StopIteration as end:
-        return end.value
-
-
 class Hooks:
-    def __init__(self, shared: Facilities, recorder: Recorder) -> None:
+    def __init__(self, shared: Shared, recorder: Recorder) -> None:
         self.on_failure: Callable[[BaseException], None] = lambda error: None
         """Gets each exception whole, which the log never does."""
         self._shared = shared
@@ -48,23 +35,9 @@ class Hooks:
         assert task
         cancellations = task.cancelling()
         try:
-            call = getattr(rule, hook)(*arguments, context)
-            # Most hooks never wait, and a timer would cost more than they do.
-            try:
-                awaited = call.send(None)
-            except StopIteration as end:
-                result = end.value
-            else:
-                # A rule's wait delays the write, so it ends when the write may no longer wait.
-                is_spared = not (rule.protective or exchange.sent)
-                result = _HURRIED
-                async with (
-                    self._shared.writes.hold(exchange.write if is_spared else None),
-                    context.time_limit.enforced(),
-                ):
-                    result = await _resumed(call, awaited)
-            if context.time_limit.has_passed:
-                raise TimeoutError  # It blocked, and so could not be stopped.
+            result = await self._in_time(
+                getattr(rule, hook)(*arguments, context), context, rule, exchange
+            )
             if result is None:
                 return ()
             return checked_decisions(result, hook, exchange.original, rule)
@@ -83,9 +56,21 @@ class Hooks:
             self.failed(rule.id, error, exchange)
         return None
 
+    async def _in_time(
+        self, call: Awaitable[Any], context: RuleContext, rule: Rule, exchange: Exchange
+    ) -> Any:
+        """A rule's wait delays the write, so it also ends when the write may no longer wait."""
+        is_spared = not (rule.protective or exchange.sent)
+        write = exchange.write if is_spared else None
+        result = _HURRIED
+        async with self._shared.writes.hold(write), context.time_limit:
+            result = await call
+        if context.time_limit.has_passed:
+            raise TimeoutError  # It blocked, and so could not be stopped.
+        return result
+
     def at_start(self, rule: Rule) -> list[Finding]:
-        misspelt = [Finding(f"{rule.id}: {text}") for text in misspelt_hooks(rule)]
-        return misspelt + self._findings(rule, rule.on_start)
+        return self._findings(rule, rule.on_start)
 
     def at_stop(self, rule: Rule) -> list[Finding]:
         return self._findings(rule, rule.on_summary)

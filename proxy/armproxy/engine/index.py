@@ -1,4 +1,8 @@
-"""Finds the rules that can apply to a call without asking each one."""
+"""Finds the rules that can apply to a call without asking each one.
+
+The answer depends only on the service, the method and the type, so it is worked out once for each.
+A body that no rule wants is then never parsed, and many rules cost no more than a few.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -107,8 +111,8 @@ class Index:
                     match
                     for match in matches
                     if not (early and match.needs_response)
-                    and (match.polls or not polls)
-                    and (match.begins_operation or not begun)
+                    if match.polls or not polls
+                    if match.begins_operation or not begun
                 )
                 if usable and _overrides(rule, hook):
                     found.append(Candidate(rule, usable))

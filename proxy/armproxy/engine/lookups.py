@@ -13,7 +13,7 @@ from typing import Any
 
 from armproxy.api import LookupFailedError, Request, Response, is_throttling
 from armproxy.engine.rate_limits import RateLimits, Wait
-from armproxy.ports import Clock, SendError
+from armproxy.interfaces import Clock, SendError
 from armproxy.protocol.lookups import lookup_for
 
 PASSING = frozenset({408, 429, 500, 502, 503, 504})

@@ -1,4 +1,8 @@
-"""Spaces clients' calls out while one of Azure's buckets is low or empty, on a rule's record."""
+"""Spaces clients' calls out while one of Azure's buckets is low or empty, on a rule's record.
+
+Clients give up after a few 429s, and each finds the limit by itself. One model of each bucket
+serves them all, and a call waits only once Azure has said that little is left.
+"""
 
 import math
 from functools import partial
@@ -7,7 +11,7 @@ from armproxy.api import Queue, Request, Response, Rule, is_throttling
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.rate_limits import DEFAULT_BUDGET, RateLimits
 from armproxy.engine.recorder import Recorder
-from armproxy.ports import Clock
+from armproxy.interfaces import Clock
 
 _REASON = "Azure's limit on the rate of these calls is used up, or nearly."
 
@@ -36,12 +40,12 @@ class Pacer:
             deadline = min(exchange.deadline(rule.pacing), limits.end_of_waiting(exchange.original))
             began = now()
             if may_wait and limits.delay(model, deadline) and await self._may_hold(rule, exchange):
-                exchange.waits_for = "Azure's rate limit"
+                exchange.times.waiting_for = "Azure's rate limit"
                 try:
                     await limits.wait_for_turn(model, partial(exchange.wait, self._clock), deadline)
                 finally:
-                    exchange.waits_for = ""
-                    exchange.throttle_wait += now() - began
+                    exchange.times.waiting_for = ""
+                    exchange.times.throttled += now() - began
             model.take(now())
             model.wake()
 
@@ -58,6 +62,6 @@ class Pacer:
         if exchange.original.stream:  # Behind an unread body, a client's leaving goes unseen.
             return False
         # The record of a retry, or of an earlier wait, covers this wait too.
-        if rule.id in exchange.repairers:
+        if rule.id in exchange.decided.repairers:
             return True
         return await self._recorder.decision(rule.id, Queue("", _REASON), exchange)

@@ -1,4 +1,9 @@
-"""One pass of a call, top to bottom: arrival, queue, request, send, response, and perhaps again."""
+"""One call, from top to bottom. `Pipeline.run` names the stages, and each is one method.
+
+Rules only return decisions, and this is the one place that acts on them. So observe mode, the audit
+record and the rule for waiting hold for every rule, with no help from its author. A retry starts
+again from the client's own request, so that no stale rewrite is resent.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -8,7 +13,6 @@ from armproxy.api import (
     Answer,
     Decision,
     Note,
-    Queue,
     Redeploy,
     Refuse,
     Request,
@@ -18,30 +22,27 @@ from armproxy.api import (
     Rule,
     Watch,
 )
-from armproxy.engine import failed_reads, replies, retry
-from armproxy.engine.context import Facilities
+from armproxy.engine import recorder, replies, waits
+from armproxy.engine.context import Shared
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.guards import Guards
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Candidate, Index, Plan
 from armproxy.engine.pacing import Pacer
+from armproxy.engine.queueing import Queueing, Queues
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.redeploying import Redeploying
 from armproxy.engine.tracking import Tracking
 from armproxy.engine.waits import Waits
-from armproxy.engine.writes import Write
+from armproxy.interfaces import LONG_PAUSE, LostError
 from armproxy.operations.readings import Source
 from armproxy.operations.watch import WatchState
-from armproxy.ports import LONG_PAUSE, LostError
 from armproxy.protocol.clients import waits_long
 from armproxy.protocol.throttling import is_throttling
 
 _PARSE_IN_THREAD = 128 * 2**10
 _BATCHES = frozenset({"/batch", "/v1.0/$batch", "/beta/$batch"})
 _POLICY_TOKEN = "x-ms-policy-external-evaluations"
-
-Queues = dict[str, tuple[str, Queue]]
-"""By key, the strictest Queue for it, with its rule's ID."""
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,13 @@ class _Again:
 
 @dataclass
 class Pipeline:
-    shared: Facilities
+    shared: Shared
     index: Index
     hooks: Hooks
     recorder: Recorder
     guards: Guards
     waits: Waits
+    queueing: Queueing
     tracking: Tracking
     pacer: Pacer
     redeploying: Redeploying
@@ -66,70 +68,105 @@ class Pipeline:
 
     async def run(self, exchange: Exchange) -> Response:
         """The client's response, before notes are added. Raises ClientLeft and SendError."""
-        original, write, writes = exchange.original, exchange.write, self.shared.writes
         index = self.index
-        plan = guarded = index.plan(original)
+        plan = index.plan(exchange.original)
+        if refusal := await self._admit(exchange, plan):
+            return refusal
+        queues = await self._announce(exchange, plan)
+        again: _Again | None = None
+        while True:
+            if refusal := await self._wait(exchange, queues, again):
+                return refusal
+            request = await self._prepare(exchange, plan, is_reloaded=self.index is not index)
+            if isinstance(request, Response):
+                return request
+            if refusal := await self._clear(exchange, request, again):
+                return refusal
+            response, asked = await self._send(exchange, request, plan)
+            verdict = await self._on_response(exchange, asked, request, response)
+            if isinstance(verdict, Response):
+                return verdict
+            again = verdict
+            await self._pause(exchange, again)
+
+    async def _admit(self, exchange: Exchange, plan: Plan) -> Response | None:
+        """The guards have the first word, so that no rule acts on a call that they forbid."""
+        original = exchange.original
         is_heavy = len(original.body) > _PARSE_IN_THREAD or "Content-Encoding" in original.headers
         if is_heavy and plan.sees_early(original):
             # In a thread, so that other clients are served meanwhile.
             await asyncio.to_thread(getattr, original, "document")
         if exchange.client.is_read_only and (refusal := await self.guards.for_job(exchange)):
             return refusal
-        guards = plan.guards_on_arrival if write else ()
-        if guards and (
-            refusal := await self.guards.refusal(guards, "on_arrival", exchange, original)
-        ):
-            return refusal
+        if not (exchange.write and plan.guards_on_arrival):
+            return None
+        return await self.guards.refusal(plan.guards_on_arrival, "on_arrival", exchange, original)
+
+    async def _announce(self, exchange: Exchange, plan: Plan) -> Queues:
+        """Tell the rules of a write, and learn which queues they want it in."""
+        original, write = exchange.original, exchange.write
+        if write is None:
+            return {}
         if original.method == "POST" and original.key in _BATCHES and not plan.guards_on_request:
             note = Note("This is a batch. Rules did not look at the calls inside it.")
             await self.recorder.decision("engine", note, exchange)
-        if write and writes.held:
+        if self.shared.writes.held:
             await self.waits.give_way(exchange, write)
-        queues = await self._on_arrival(exchange, plan) if write and plan.on_arrival else None
-        again: _Again | None = None
-        while True:
-            if write and queues and (late := await self._queue(exchange, write, queues)):
-                return again.refusal if again else await self._refuse(*late, exchange)
-            await self._pace(exchange)
-            if self.index is not index:  # A reload while it waited can have brought a guard.
-                index, guarded = self.index, self.index.plan(original)
-                guards = guarded.guards_on_arrival if write else ()
-                if refusal := await self.guards.refusal(guards, "on_arrival", exchange, original):
-                    return refusal
-            request = await self._on_request(exchange, plan) if plan.on_request else original
-            if isinstance(request, Response):
-                return request
-            # A rewrite can bring a call under a guard that did not match it.
-            guards = (guarded if request is original else index.plan(request)).guards_on_request
-            if guards and (
-                refusal := await self.guards.refusal(guards, "on_request", exchange, request)
-            ):
-                return refusal
-            if write and request.is_write:
-                if self.require_audit and not await self.recorder.write(exchange):
-                    return replies.AUDIT_UNAVAILABLE
-                is_late = self.shared.clock.monotonic() - exchange.arrived > LONG_PAUSE
-                if (is_late or write.refusal or write.first_read) and (
-                    why := await self.waits.why_not_send(exchange, write, request)
-                ):
-                    return await self._withhold(exchange, why, again)
-                writes.send(write, request)
-                self.shared.usage.count_write(request, exchange.client.label)
-            response, asked = await self._send(exchange, request, plan)
-            verdict = (
-                await self._on_response(exchange, asked, request, response) if asked else response
-            )
-            if isinstance(verdict, Response):
-                return verdict
-            again = verdict
-            exchange.waits_for = f"another try by {again.rule_id}, after a {again.refusal.status}"
-            await self.waits.between_tries(exchange, again.seconds, again.refusal)
-            exchange.attempt += 1
+        return await self.queueing.asked_by_rules(exchange, plan)
 
-    def _rank(self, asked: tuple[str, Queue]) -> tuple[bool, bool, bool, float]:
-        rule_id, queue = asked
-        is_enforced = rule_id not in self.index.observed
-        return is_enforced, queue.refuse_when_late, not queue.after_refusal, queue.budget
+    async def _wait(
+        self, exchange: Exchange, queues: Queues, again: _Again | None
+    ) -> Response | None:
+        """For its turn in the queues, and then in the rate limit."""
+        if exchange.write and queues:
+            late = await self.queueing.take_turn(exchange, exchange.write, queues)
+            if late:
+                return again.refusal if again else await self._refuse(*late, exchange)
+        await self._pace(exchange)
+        return None
+
+    async def _prepare(
+        self, exchange: Exchange, plan: Plan, *, is_reloaded: bool
+    ) -> Request | Response:
+        """The request as the rules leave it and the guards allow it, or a response in its place."""
+        original = exchange.original
+        # A reload while it waited can have brought a guard.
+        if is_reloaded and (refusal := await self._admit(exchange, self.index.plan(original))):
+            return refusal
+        request = await self._on_request(exchange, plan)
+        if isinstance(request, Response):
+            return request
+        # So can a rewrite.
+        is_as_planned = request is original and not is_reloaded
+        guards = (plan if is_as_planned else self.index.plan(request)).guards_on_request
+        refusal = (
+            await self.guards.refusal(guards, "on_request", exchange, request) if guards else None
+        )
+        return refusal or request
+
+    async def _clear(
+        self, exchange: Exchange, request: Request, again: _Again | None
+    ) -> Response | None:
+        """The last check of a write. Nothing may wait between this and the send."""
+        write = exchange.write
+        if not (write and request.is_write):
+            return None
+        if self.require_audit and not await self.recorder.write(exchange):
+            return replies.AUDIT_UNAVAILABLE
+        is_late = self.shared.clock.monotonic() - exchange.arrived > LONG_PAUSE
+        has_waited = is_late or write.refusal or write.first_read
+        if has_waited and (why := await self.waits.why_not_send(exchange, write, request)):
+            return await self._withhold(exchange, why, again)
+        self.shared.writes.send(write, request)
+        self.shared.usage.count_write(request, exchange.client.label)
+        return None
+
+    async def _pause(self, exchange: Exchange, again: _Again) -> None:
+        exchange.times.waiting_for = (
+            f"another try by {again.rule_id}, after a {again.refusal.status}"
+        )
+        await self.waits.between_tries(exchange, again.seconds, again.refusal)
+        exchange.attempt += 1
 
     async def _pace(self, exchange: Exchange) -> None:
         write, request = exchange.write, exchange.original
@@ -140,62 +177,6 @@ class Pipeline:
                 await self.pacer.admit(exchange)
         else:
             await self.pacer.admit(exchange, may_wait=False)
-
-    async def _on_arrival(self, exchange: Exchange, plan: Plan) -> Queues:
-        request, queues = exchange.original, Queues()
-        for candidate in plan.on_arrival:
-            if not candidate.wants_request(request):
-                continue
-            rule = candidate.rule
-            for decision in await self.hooks.ask(rule, "on_arrival", exchange, request) or ():
-                if not isinstance(decision, Queue):
-                    await self.recorder.decision(rule.id, decision, exchange)
-                else:
-                    asked = (rule.id, decision)
-                    queues[decision.key] = max(
-                        queues.get(decision.key, asked), asked, key=self._rank
-                    )
-        return queues
-
-    async def _queue(
-        self, exchange: Exchange, write: Write, queues: Queues
-    ) -> tuple[str, str] | None:
-        """Take the write's keys. Gives the rule and the reason if it must be refused instead."""
-        table, is_first = self.shared.writes.queues, exchange.attempt == 1
-        write.keys = {
-            key: queue.budget > 0 and not (queue.after_refusal and is_first)
-            for key, (_, queue) in queues.items()
-        }
-        if busy := table.blockers(write).values():
-            rule_id, queue = max((queues[key] for key in busy), key=self._rank)
-            # It waits for no key that only an observing rule asked for.
-            write.keys = {
-                key: waits and queues[key][0] not in self.index.observed
-                for key, waits in write.keys.items()
-            }
-            may_wait = await self._may_queue(exchange, write, rule_id, queue)
-            if may_wait and not await self.waits.for_turn(exchange, write, queue):
-                waited = self.shared.clock.monotonic() - exchange.arrived
-                reason = f"An earlier write was still running after {waited:.0f} s."
-                if queue.refuse_when_late:
-                    return rule_id, reason
-                if is_first:
-                    note = Note(f"{reason} This one was sent anyway.")
-                    await self.recorder.decision(rule_id, note, exchange)
-        table.take(write)
-        return None
-
-    async def _may_queue(
-        self, exchange: Exchange, write: Write, rule_id: str, queue: Queue
-    ) -> bool:
-        # The check and the record of a retry cover its wait in the queue too.
-        if exchange.attempt > 1:
-            return True
-        # A rule that would rather refuse a write than send it out of turn does its own checking.
-        is_exempt = queue.refuse_when_late or self.shared.observes(rule_id)
-        if not (is_exempt or await self.waits.may_queue(exchange, write, queue)):
-            return False
-        return await self.recorder.decision(rule_id, queue, exchange)
 
     async def _on_request(self, exchange: Exchange, plan: Plan) -> Request | Response:
         """The request to send, or the response that ends the exchange."""
@@ -235,7 +216,7 @@ class Pipeline:
         is_followed = request.is_write or self.tracking.follows(request)
 
         def hold(status: int) -> bool:
-            if is_followed or plan.precedes_queued_write or failed_reads.is_failure(status):
+            if is_followed or plan.precedes_queued_write or recorder.is_failure(status):
                 return True
             return any(one.wants_request(exchange.original) for one in plan.on_status(status))
 
@@ -248,20 +229,28 @@ class Pipeline:
                 response = await self.tracking.watching.poll(exchange, request, *watched)
             else:
                 response = await self.shared.send(request, hold, exchange.client.left.done)
-                exchange.throttled += response.status == 429 and is_throttling(response)
+                exchange.times.throttled_replies += response.status == 429 and is_throttling(
+                    response
+                )
         except LostError as error:
             if error.head and request.is_write:
                 self.tracking.take_in(exchange, request, error.head)
             raise
         finally:
-            exchange.upstream += self.shared.clock.monotonic() - began
+            exchange.times.upstream += self.shared.clock.monotonic() - began
         exchange.reply = response
         if response.status >= 400 and not is_followed:
             exchange.is_stray_poll = self.tracking.may_have_forgotten(request)
         if len(response.body) > _PARSE_IN_THREAD and hold(response.status):
             await asyncio.to_thread(getattr, response, "document")
         self.shared.writes.note_read(request, response)
+        if is_followed and not watched:
+            self.tracking.take_in(exchange, request, response)
+        return response, await self._who_wants(exchange, request, response, plan)
 
+    async def _who_wants(
+        self, exchange: Exchange, request: Request, response: Response, plan: Plan
+    ) -> Sequence[tuple[Rule, bool]]:
         # Rules match on what the client asked for, even if an earlier rule changed the method.
         original, failed = exchange.original, request.is_write and response.error is not None
         asked = {
@@ -269,10 +258,8 @@ class Pipeline:
             for candidate in plan.on_status(response.status, failed)
             if candidate.wants_response(original, response, poll=failed)
         }
-        if is_followed and not watched:
-            self.tracking.take_in(exchange, request, response)
         if operation := exchange.operation:
-            await self.tracking.told(operation)
+            await self.tracking.rules_have_seen_end(operation)
             if not request.is_write:
                 write = operation.owner.original
                 polls: Sequence[Candidate] = self.index.plan(write).on_poll
@@ -283,8 +270,8 @@ class Pipeline:
                 asked |= {
                     c.rule: False for c in plan.on_operation_begun if c.wants_request(original)
                 }
-            return response, sorted(asked.items(), key=lambda p: (p[0].priority, p[0].id))
-        return response, [*asked.items()]
+            return sorted(asked.items(), key=lambda p: (p[0].priority, p[0].id))
+        return [*asked.items()]
 
     async def _on_response(
         self,
@@ -293,6 +280,8 @@ class Pipeline:
         request: Request,
         response: Response,
     ) -> Response | _Again:
+        if not asked:
+            return response
         retries: list[tuple[str, Retry]] = []
         notes: list[tuple[str, Decision]] = []
         watch: tuple[str, Watch] | None = None
@@ -362,7 +351,7 @@ class Pipeline:
         self, rule_id: str, wanted: Retry, exchange: Exchange, request: Request, response: Response
     ) -> _Again | None:
         write, now = exchange.write if request.is_write else None, self.shared.clock.monotonic
-        why = retry.why_not(wanted, exchange, request, response, now())
+        why = waits.why_not_retry(wanted, exchange, request, response, now())
         why = why or self.pacer.why_not_resend(exchange, response)
         if write and not why:
             why = await self.waits.why_not_resend(exchange, write, request, wanted, response)
@@ -372,7 +361,7 @@ class Pipeline:
             return None
         if not await self.recorder.decision(rule_id, wanted, exchange, request, response):
             return None
-        return _Again(rule_id, retry.pause(wanted, exchange, response, now()), response)
+        return _Again(rule_id, waits.retry_pause(wanted, exchange, response, now()), response)
 
     async def _withhold(self, exchange: Exchange, why: str, again: _Again | None) -> Response:
         """The write has become unsafe. Its client gets Azure's own refusal, if there was one."""
@@ -381,7 +370,7 @@ class Pipeline:
             await self.recorder.decision(again.rule_id, note, exchange)
             return again.refusal
         # The wait was a rule's doing, and so is stopping the loss that it would now cause.
-        rule_id = next(iter(exchange.repairers), "engine")
+        rule_id = next(iter(exchange.decided.repairers), "engine")
         return await self._refuse(rule_id, f"This write was not sent: {why}.", exchange)
 
     async def _refuse(self, rule_id: str, reason: str, exchange: Exchange) -> Response:

@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable, Hashable
 
 from armproxy.api import Memory, Request, Response
 from armproxy.engine.buckets import LOW, RESERVE, BucketModel
-from armproxy.ports import Clock, Send
+from armproxy.interfaces import Clock, Send
 from armproxy.protocol import throttling
 from armproxy.protocol.lookups import is_lookup
 from armproxy.protocol.throttling import Bucket

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import secrets
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,8 +15,11 @@ from armproxy.audit.log import AuditLog
 from armproxy.engine import replies
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.settling import Settling
+from armproxy.interfaces import Clock
 from armproxy.operations.tracker import Tracked
-from armproxy.ports import Clock
+
+_MAX_KEPT = 2000
+
 
 Result = TypeVar("Result")
 
@@ -44,7 +48,7 @@ class Recorder:
         is_enforced: bool = False,
     ) -> bool:
         """Whether it may now take effect. A note needs no more: it goes to the client's error."""
-        exchange.touched = True
+        exchange.decided.anything = True
         record = records.Decision(
             **self._about(exchange),
             rule=rule_id,
@@ -57,16 +61,18 @@ class Recorder:
         if quote and (redact := self._audit.redactor(exchange.quotable())):
             record.quote = await _aside(exchange, redact, quote) or None
         written = await self._audit.write(record)
-        exchange.lost_record |= not written
+        exchange.decided.lost_record |= not written
         if record.applied and isinstance(decision, Note):
-            exchange.notes.append(f"armproxy ({rule_id}): {decision.reason} {quote}".strip())
-        elif record.applied and rule_id not in exchange.repairers:
-            exchange.repairers += (rule_id,)
+            exchange.decided.notes.append(
+                f"armproxy ({rule_id}): {decision.reason} {quote}".strip()
+            )
+        elif record.applied and rule_id not in exchange.decided.repairers:
+            exchange.decided.repairers += (rule_id,)
         return record.applied
 
     def rule_error(self, rule_id: str, code: str, message: str, exchange: Exchange | None) -> None:
         if exchange:
-            exchange.touched = True
+            exchange.decided.anything = True
         about = self._about(exchange) if exchange else self._audit.stamp()
         error = records.Cause(code, fields.plain(message))
         self._audit.post(records.RuleError(**about, rule=rule_id, error=error))
@@ -74,7 +80,7 @@ class Recorder:
     async def write(self, exchange: Exchange) -> bool:
         """Whether all about this write is on record, so that --require-audit lets it go."""
         record = records.Write(**self._about(exchange))
-        return not exchange.lost_record and await self._audit.write(record)
+        return not exchange.decided.lost_record and await self._audit.write(record)
 
     def request(
         self, exchange: Exchange, response: Response | None, error: records.Error | None
@@ -91,15 +97,18 @@ class Recorder:
             # Reports know the two attempts for one call by this.
             fingerprint=self._fingerprint(exchange.first_attempt or request),
         )
-        if exchange.throttle_wait or exchange.queued or exchange.paused:
-            waits = map(_if_waited, (exchange.throttle_wait, exchange.queued, exchange.paused))
+        if exchange.times.throttled or exchange.times.queued or exchange.times.between_tries:
+            waits = map(
+                _if_waited,
+                (exchange.times.throttled, exchange.times.queued, exchange.times.between_tries),
+            )
             record.throttled_ms, record.queued_ms, record.retry_wait_ms = waits
         if exchange.write and exchange.write.creates:
             record.creates = True
         elif error and request.method == "PUT" and exchange.write and exchange.write.last_read:
             record.existed = True
-        if exchange.throttled or (response and response.status == 429):
-            record.throttled = exchange.throttled
+        if exchange.times.throttled_replies or (response and response.status == 429):
+            record.throttled = exchange.times.throttled_replies
         if response:
             record.status, record.request_id = response.status, fields.request_id(response)
             record.correlation_id = fields.correlation_id(response)
@@ -123,7 +132,8 @@ class Recorder:
             record.changed = tuple(fields.plain(name) for name in changed[:_MOST_PROPERTIES])
         if created := effects.created_by(sent, response):
             record.created = created
-        if not (record.operation or record.abandoned) and (created or sent.method != "POST"):
+        is_read_back = created or sent.method != "POST"
+        if is_read_back and not (record.operation or record.abandoned):
             self._await_settling(record, exchange, created or sent.path)
 
     def _await_settling(self, record: records.Ending, exchange: Exchange, path: str) -> None:
@@ -145,7 +155,7 @@ class Recorder:
             outcome=operation.outcome.value,
             duration_ms=self._milliseconds(exchange),
             polls=operation.polls,
-            saved_ms=_if_waited(exchange.saved),
+            saved_ms=_if_waited(exchange.times.saved),
             correlation_id=exchange.correlation_id,
             error=error or UNSET,
         )
@@ -187,3 +197,26 @@ async def _aside(exchange: Exchange, redact: Callable[..., Result], *arguments: 
     if any(len(r.body) > _REDACT_IN_THREAD or "Content-Encoding" in r.headers for r in bodies):
         return await asyncio.to_thread(redact, *arguments)
     return redact(*arguments)
+
+
+def is_failure(status: int) -> bool:
+    """Clients read a resource to learn whether it exists, so a 404 is an answer."""
+    return status >= 400 and status != 404
+
+
+class FailedReads:
+    def __init__(self) -> None:
+        self._unrecovered: OrderedDict[int, None] = OrderedDict()
+
+    def is_notable(self, read: Request, response: Response | None) -> bool:
+        """Whether it failed, or is the first to work after the same read failed."""
+        failed = response is None or is_failure(response.status)
+        if not (failed or self._unrecovered):
+            return False
+        key = hash((read.caller.key, read.target))
+        if not failed:
+            return self._unrecovered.pop(key, True) is None
+        self._unrecovered[key] = None
+        if len(self._unrecovered) > _MAX_KEPT:
+            self._unrecovered.popitem(last=False)
+        return True

@@ -6,7 +6,7 @@ The second attempt is a call like any other: guards and rules see it, and it has
 from collections.abc import Awaitable, Callable
 
 from armproxy.api import Memory, Note, Outcome, Redeploy, Request, Response
-from armproxy.engine.context import Facilities
+from armproxy.engine.context import Shared
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.recorder import Recorder
 from armproxy.engine.writes import rule
@@ -21,7 +21,7 @@ Handle = Callable[..., Awaitable[Response | None]]
 
 
 class Redeploying:
-    def __init__(self, shared: Facilities, recorder: Recorder, handle: Handle) -> None:
+    def __init__(self, shared: Shared, recorder: Recorder, handle: Handle) -> None:
         self._writes, self._recorder, self._handle = shared.writes, recorder, handle
         self._moved = Memory(shared.clock.monotonic)
         """By the path of a first attempt's monitor, the target of the second's."""

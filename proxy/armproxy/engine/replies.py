@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from armproxy import ports
+from armproxy import interfaces
 from armproxy.api import AzureError, Refuse, Request, Response, effects
 from armproxy.protocol import errors
 from armproxy.protocol.text import one_line
@@ -43,20 +43,22 @@ def with_notes(response: Response, notes: Sequence[str]) -> Response:
         return response
 
 
-def for_fault(request: Request, error: ports.SendError, read: Response | None) -> Response | None:
+def for_fault(
+    request: Request, error: interfaces.SendError, read: Response | None
+) -> Response | None:
     """What a client gets when Azure gave no reply. None means to close its connection.
 
     `read` is the last read of a write's target, if there was one.
     """
-    if isinstance(error, ports.AbandonedError):
+    if isinstance(error, interfaces.AbandonedError):
         return None
     # Clients resend any method after a 5xx, but no write after a closed connection.
-    if isinstance(error, ports.LostError) and not _may_be_repeated(request, read):
+    if isinstance(error, interfaces.LostError) and not _may_be_repeated(request, read):
         return None
     status = 502
-    if isinstance(error, ports.MisconfiguredError):
+    if isinstance(error, interfaces.MisconfiguredError):
         status = 400
-    elif isinstance(error, ports.BodyTooLargeError):
+    elif isinstance(error, interfaces.BodyTooLargeError):
         status = 413
     return Response.of_error(status, error.code, f"armproxy: {error}")
 

@@ -10,7 +10,7 @@ from typing import Any
 from armproxy.api import Request, keeps_state
 from armproxy.audit import records
 from armproxy.audit.log import AuditLog
-from armproxy.ports import Clock
+from armproxy.interfaces import Clock
 from armproxy.protocol.paths import path_key
 
 _MAX_WAITS = 2000

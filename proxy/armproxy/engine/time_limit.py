@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 
 class TimeLimit:
@@ -18,15 +19,14 @@ class TimeLimit:
     def has_passed(self) -> bool:
         return not self._stops and time.monotonic() > self._ends
 
-    @asynccontextmanager
-    async def enforced(self) -> AsyncIterator[None]:
+    async def __aenter__(self) -> None:
+        self._timeout = await asyncio.timeout(self._ends - time.monotonic()).__aenter__()
+
+    async def __aexit__(self, *error: Any) -> None:
         """Raises TimeoutError."""
-        async with asyncio.timeout(None) as self._timeout:
-            self._set_timer()
-            try:
-                yield
-            finally:
-                self._timeout = None
+        timeout, self._timeout = self._timeout, None
+        assert timeout
+        await timeout.__aexit__(*error)
 
     @contextmanager
     def stopped(self) -> Iterator[None]:

@@ -1,10 +1,14 @@
-"""Shows replies to the tracker, and passes each operation's end on to its write and the rules."""
+"""Shows replies to the tracker, and passes each operation's end on to its write and the rules.
+
+The tracker is pure, and knows nothing of rules or queues. This joins the two, so that a write's
+queue key is free, and the rules have heard of its end, before its client sends the next call.
+"""
 
 import asyncio
 
 from armproxy.api import Memory, Outcome, Request, Response, Rule
 from armproxy.audit import fields
-from armproxy.engine.context import Facilities
+from armproxy.engine.context import Shared
 from armproxy.engine.exchange import Exchange, operation_of
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Index
@@ -24,7 +28,7 @@ _LINGERS = 120
 class Tracking:
     def __init__(
         self,
-        shared: Facilities,
+        shared: Shared,
         index: Index,
         hooks: Hooks,
         recorder: Recorder,
@@ -38,13 +42,13 @@ class Tracking:
         self.index, self._run = index, shared.run
         self._hooks = hooks
         self._recorder = recorder
-        self._telling: dict[Tracked[Exchange], asyncio.Task[None]] = {}
+        self._ending_hooks: dict[Tracked[Exchange], asyncio.Task[None]] = {}
         self._deletions = Memory(shared.clock.monotonic, 1000)
         self._monitors = Memory(shared.clock.monotonic)
 
     def note_end(self, exchange: Exchange, write: Write) -> None:
         """Some providers answer a DELETE with 200 or 204, and go on deleting."""
-        if write.state is State.DONE and write.footprint.method == "DELETE":
+        if write.state is State.DONE and write.change.method == "DELETE":
             self._deletions.set((write.caller, exchange.original.key), exchange, _LINGERS)
 
     def follows(self, read: Request) -> bool:
@@ -75,17 +79,17 @@ class Tracking:
             polled[0].met_error = response.status >= 400 and response.status != 404
             self.tracker.observe(*polled, response, self._clock.monotonic(), request)
 
-    async def told(self, operation: Tracked[Exchange]) -> None:
+    async def rules_have_seen_end(self, operation: Tracked[Exchange]) -> None:
         """What rules learn from an operation's end must be in place before its client moves on."""
-        if operation in self._telling:
-            await asyncio.shield(self._telling[operation])
+        if operation in self._ending_hooks:
+            await asyncio.shield(self._ending_hooks[operation])
 
     async def close(self) -> None:
         """End what is still open as unknown."""
         self.follower.stop()
         for operation in list(self.tracker.open):
             self.tracker.give_up(operation)
-        await asyncio.gather(*self._telling.values())
+        await asyncio.gather(*self._ending_hooks.values())
 
     def _deletion_shown_by(self, read: Request) -> Exchange | None:
         """A DELETE that looked finished, if this read may show it to be running."""
@@ -94,7 +98,7 @@ class Tracking:
         if write is None or write.state is not State.DONE:
             return None
         later = (other for other in self._writes.since(write.arrived) if other is not write)
-        is_outdated = any(other.footprint.changes_any({read.key}) for other in later)
+        is_outdated = any(other.change.changes_any({read.key}) for other in later)
         return None if is_outdated else deletion
 
     def _begin(self, exchange: Exchange, sent: Request, response: Response) -> None:
@@ -125,7 +129,7 @@ class Tracking:
                 _, path = addresses.address_of(operation.request, url).place
                 self._monitors.set(path, True, MAX_AGE)
         if exchange.watch:
-            exchange.saved = exchange.watch.saved()
+            exchange.times.saved = exchange.watch.saved()
             self.watching.wake(exchange.watch)
         self._usage.count_contents(operation.request, operation.poller, exchange.client.label)
         if operation.error is None:
@@ -136,11 +140,13 @@ class Tracking:
         candidates = self.index.plan(exchange.original).on_operation_end
         rules = [c.rule for c in candidates if c.wants_request(exchange.original)]
         if rules or operation.error:
-            self._telling[operation] = asyncio.create_task(self._tell(rules, operation))
+            self._ending_hooks[operation] = asyncio.create_task(
+                self._run_end_hooks(rules, operation)
+            )
         else:
             exchange.let_go()
 
-    async def _tell(self, rules: list[Rule], operation: Tracked[Exchange]) -> None:
+    async def _run_end_hooks(self, rules: list[Rule], operation: Tracked[Exchange]) -> None:
         exchange = operation.owner
         ended = operation_of(operation)
         try:
@@ -151,5 +157,5 @@ class Tracking:
                 for note in await self._hooks.ask(rule, "on_operation_end", exchange, ended) or ():
                     await self._recorder.decision(rule.id, note, exchange, operation.request)
         finally:
-            del self._telling[operation]
+            del self._ending_hooks[operation]
             exchange.let_go()

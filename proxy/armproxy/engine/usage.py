@@ -4,18 +4,21 @@ A write has a record of its own, so only what that record cannot show is counted
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from functools import partial
 
-from armproxy.api import LookupFailedError, Request, ResourceId, Response
+from armproxy.api import LookupFailedError, Request, ResourceId, ResourceIdError, Response, text_at
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
-from armproxy.engine.deployment_steps import needs_in_steps
 from armproxy.engine.lookups import PASSING, look_up
 from armproxy.engine.rate_limits import RateLimits
-from armproxy.ports import Clock
+from armproxy.interfaces import Clock
 from armproxy.protocol.actions import Need, linked_needs, may_link, need_of, scope_of
-from armproxy.protocol.templates import DEPLOYMENTS, contents_of
+from armproxy.protocol.templates import DEPLOYMENTS, Contents, contents_of
+
+_MAX_PAGES = 200
+_METHODS = {"create": "PUT", "read": "GET", "delete": "DELETE", "action": "POST"}
+
 
 MAX_ENTRIES = 500
 FLUSH_INTERVAL = 60
@@ -23,7 +26,7 @@ _PARSE_IN_THREAD = 32 * 2**10
 MAX_LOOKUPS = 5
 """In a whole run, since most runs are never asked for a role."""
 _MAX_READING = 16
-_PATIENCE_AT_STOP = 10
+_TIMEOUT_AT_STOP = 10
 _STACKS = "microsoft.resources/deploymentstacks"
 _TEMPLATE_CALLS = (None, "validate", "whatif")
 
@@ -86,7 +89,7 @@ class Usage:
 
     async def finish(self) -> None:
         if self._tasks:
-            await asyncio.wait(self._tasks, timeout=_PATIENCE_AT_STOP)
+            await asyncio.wait(self._tasks, timeout=_TIMEOUT_AT_STOP)
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -183,3 +186,42 @@ def _template_needs(call: Request, scope: str) -> set[Need]:
         contents.conditional or not call.get("/properties/template")
     )
     return contents.certain | ({Need(records.UNREAD_PREVIEW, scope)} if is_unread else set())
+
+
+async def needs_in_steps(
+    root: ResourceId, contents: Contents, get: Callable[[str], Awaitable[Response]]
+) -> AsyncIterator[Need]:
+    """Raises LookupFailedError unless all were read. A module has a list of its own."""
+    waiting, seen = [_steps_url(root)], {root.key}
+    for _ in range(_MAX_PAGES):
+        page = await get(waiting.pop())
+        if not (page.ok and isinstance(steps := page.get("/value"), list)):
+            break
+        waiting += filter(None, [page.text("/nextLink")])
+        for method, target in filter(None, map(_target_of, steps)):
+            linked = contents.conditional.get(target.type.lower(), ()) if method == "PUT" else ()
+            for need in (need_of(method, target), *linked):
+                if need:
+                    yield need._replace(scope=scope_of(target))
+            if method == "PUT" and target.type.lower() == DEPLOYMENTS and target.key not in seen:
+                seen.add(target.key)
+                waiting.append(_steps_url(target))
+        if not waiting:
+            return
+    raise LookupFailedError("A deployment's operations could not be read.")
+
+
+def _steps_url(deployment: ResourceId) -> str:
+    return f"{deployment.path}/operations?api-version=2022-09-01"
+
+
+def _target_of(step: object) -> tuple[str, ResourceId] | None:
+    method = _METHODS.get(text_at(step, "/properties/provisioningOperation").lower())
+    path = text_at(step, "/properties/targetResource/id")
+    action = text_at(step, "/properties/targetResource/actionName")
+    try:
+        target = ResourceId.parse(path)._replace(action=action or None)
+    except ResourceIdError:
+        return None
+    lacks_action = method == "POST" and not action
+    return (method, target) if method and target.name and not lacks_action else None

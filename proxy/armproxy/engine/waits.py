@@ -5,16 +5,22 @@ send cannot, so it is *held*: when an overlapping write arrives, it leaves at on
 """
 
 import asyncio
+import random
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from armproxy.api import LookupFailedError, Queue, Request, Response, Retry, effects, is_throttling
-from armproxy.engine.context import Facilities
+from armproxy.engine.context import Shared
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.lookups import PASSING, look_up
 from armproxy.engine.writes import Write, rule
 from armproxy.operations.follower import Follower
+
+_FIRST_BACKOFF = 1.0
+_LONGEST_BACKOFF = 15.0
+_JITTER = 0.25
+
 
 _CHECK_INTERVAL = 1.0
 _POLL_INTERVAL = 2.0
@@ -23,7 +29,7 @@ _LONGEST_GIVING_WAY = 1.0
 
 
 class Waits:
-    def __init__(self, shared: Facilities, follower: Follower) -> None:
+    def __init__(self, shared: Shared, follower: Follower) -> None:
         self._writes = shared.writes
         self._fetch = shared.fetch
         self._clock = shared.clock
@@ -107,7 +113,7 @@ class Waits:
                     await exchange.wait(clock, min(left, _CHECK_INTERVAL), turn)
             return True
         finally:
-            exchange.queued += clock.monotonic() - began
+            exchange.times.queued += clock.monotonic() - began
             queues.waiting.pop(write, None)
 
     async def between_tries(self, exchange: Exchange, seconds: float, refusal: Response) -> None:
@@ -116,11 +122,11 @@ class Waits:
         try:
             await exchange.wait(self._clock, seconds)
         finally:
-            exchange.waits_for = ""
+            exchange.times.waiting_for = ""
             if is_throttling(refusal):
-                exchange.throttle_wait += self._clock.monotonic() - began
+                exchange.times.throttled += self._clock.monotonic() - began
             else:
-                exchange.paused += self._clock.monotonic() - began
+                exchange.times.between_tries += self._clock.monotonic() - began
 
     def _watch_holders(self, write: Write) -> None:
         """Some clients never poll, and a key is held until the operation's end is seen."""
@@ -139,7 +145,8 @@ class Waits:
             stored = write.last_read
         why = rule.against_target(write, request, stored)
         # The first read that shows the target is the one to compare with.
-        if write.first_read is None or (stored and stored.ok and not write.first_read.ok):
+        is_there = stored is not None and stored.ok
+        if write.first_read is None or (is_there and not write.first_read.ok):
             write.first_read = stored
         return why
 
@@ -162,3 +169,29 @@ def _as_judged(exchange: Exchange, request: Request) -> Request:
     if effects.has_etag(request) and not effects.has_etag(exchange.original):
         return replace(request, headers=request.headers.without("If-Match"))
     return request
+
+
+def why_not_retry(
+    retry: Retry, exchange: Exchange, sent: Request, response: Response, now: float
+) -> str | None:
+    """What forbids the retry, apart from other writes."""
+    is_refusal = response.status >= 400 and response.error and response.error.codes
+    if not (is_refusal or effects.only_reads(sent)):
+        return "Azure did not refuse it with an error code"
+    if exchange.original.stream:
+        return "its body was too large to keep"
+    left = exchange.deadline(retry.budget) - now
+    if left <= 0 or _shortest(retry, response) > left:
+        tries = f"{exchange.attempt} {'try' if exchange.attempt == 1 else 'tries'}"
+        return f"its time ran out after {tries} in {now - exchange.arrived:.0f} s"
+    return None
+
+
+def retry_pause(retry: Retry, exchange: Exchange, response: Response, now: float) -> float:
+    backoff = min(_FIRST_BACKOFF * 2 ** min(exchange.attempt - 1, 10), _LONGEST_BACKOFF)
+    wanted = max(_shortest(retry, response), backoff) * (1 + random.random() * _JITTER)
+    return float(max(min(wanted, exchange.deadline(retry.budget) - now), 0))
+
+
+def _shortest(retry: Retry, response: Response) -> float:
+    return max(response.retry_after or 0, retry.after or 0)

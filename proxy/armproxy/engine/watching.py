@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 
 from armproxy.api import Request, Response
 from armproxy.engine.exchange import Exchange
+from armproxy.interfaces import Clock, Send, SendError
 from armproxy.operations.readings import Source
 from armproxy.operations.tracker import Tracked, Tracker
 from armproxy.operations.watch import WatchState, identity_of, is_running
-from armproxy.ports import Clock, Send, SendError
 
 MAX_HOLD = 25
 """Well under the shortest time-out of a client whose polls are held, which is 100 s."""
@@ -59,7 +59,7 @@ class Watching:
         watch, now = held.watch, self._clock.monotonic
         watch.note_poll(now())
         reply = await self._send(held.poll, None, held.exchange.client.left.done)
-        held.exchange.throttled += reply.status == 429
+        held.exchange.times.throttled_replies += reply.status == 429
         was_open = held.operation.outcome is None
         self._tracker.observe(held.operation, held.source, reply, now(), held.poll)
         if (was_open and held.operation.outcome) or held.is_running(reply):
@@ -169,4 +169,5 @@ class _Held:
         if ended and identity == identity_of(self.poll):
             return last
         reply = await self._extra_poll()
-        return reply if reply and (reply.ok or (last and reply.status == last.status)) else None
+        is_as_before = reply and last and reply.status == last.status
+        return reply if reply and (reply.ok or is_as_before) else None

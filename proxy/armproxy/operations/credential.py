@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from armproxy.ports import Say
+from armproxy.interfaces import Say
 from armproxy.protocol.clouds import CLOUDS, global_host
 
 if TYPE_CHECKING:

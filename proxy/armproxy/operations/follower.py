@@ -10,8 +10,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from armproxy.api import Request, Response, Service
+from armproxy.interfaces import Clock, Send, SendError
 from armproxy.operations.tracker import Tracked, Tracker
-from armproxy.ports import Clock, Send, SendError
 from armproxy.protocol.lookups import lookup_for
 
 TokenSource = Callable[[str], Awaitable[str | None]]

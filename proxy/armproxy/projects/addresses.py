@@ -1,4 +1,8 @@
-"""Joins a run's recorded calls with their addresses, from the tools' states and saved plans."""
+"""Joins a run's recorded calls with their addresses, from the tools' states and saved plans.
+
+A request does not say which resource of the configuration it is for, so the two are matched by ID
+when the command has ended. Only addresses and the names of attributes leave a state.
+"""
 
 import asyncio
 from contextlib import suppress
@@ -10,11 +14,11 @@ from msgspec import UNSET
 from armproxy.api import Request, ResourceId, Run, run_tool
 from armproxy.audit import records
 from armproxy.audit.log import AuditLog
-from armproxy.ports import Say
+from armproxy.imports.creations import MAX_KEPT, Creation, Creations
+from armproxy.interfaces import Say
 from armproxy.projects.watcher import Watcher
-from armproxy.reports.creations import MAX_KEPT, Creation, Creations
-from armproxy.stacks import LocalState, NoStateError, Source, StateError, StateFile, read_state
-from armproxy.stacks.inventory import Inventory, parse_inventory
+from armproxy.stacks import LocalState, Source, StateError, StateFile, read_state
+from armproxy.stacks.inventory import Inventory, parse_inventory, stored_state
 from armproxy.stacks.project import Project
 
 _TIME_LIMIT = 30
@@ -24,17 +28,6 @@ _TIME_LIMIT = 30
 class _Seen:
     project: Project
     before_deletes: "asyncio.Task[Inventory] | None" = None
-
-
-async def stored_state(project: Project) -> Inventory:
-    """Raises StateError."""
-    if project.local:
-        with suppress(StateError):  # It may be encrypted, or not written yet.
-            return await read_state(StateFile(project.local.path), parse_inventory, run_tool)
-    try:
-        return await read_state(project.state(), parse_inventory, run_tool)
-    except NoStateError:
-        return Inventory()
 
 
 async def _if_readable(source: Source) -> Inventory:

@@ -15,7 +15,7 @@ from typing import Any
 from armproxy.api import Deletion, Finding, Guard, Refuse, Run, run_tool
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
-from armproxy.ports import Client
+from armproxy.interfaces import Client
 from armproxy.projects.watcher import Watcher
 from armproxy.stacks import StateError, is_tool, read_state
 from armproxy.stacks.deletions import deletions_in
@@ -64,7 +64,9 @@ class Plans:
     async def refusal(self, guard: Guard, client: Client) -> Refuse | None:
         """For a write of a tool that a script has started, and that `prepare` could not see."""
         pid, address = self._run.command_pid, client.address
-        if not (guard in self._guards and pid and address) or is_tool(self._run.command):
+        if guard not in self._guards or is_tool(self._run.command):
+            return None
+        if not (pid and address):
             return None
         project = await asyncio.to_thread(sender_project, pid, address)
         if not (project and project.invocation.plan):

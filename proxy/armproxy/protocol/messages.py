@@ -15,9 +15,8 @@ from armproxy.protocol.callers import Caller, caller_of
 from armproxy.protocol.clouds import CLOUDS, Service
 from armproxy.protocol.documents import TooLargeError, UnreadableError
 from armproxy.protocol.errors import AzureError
-from armproxy.protocol.graph_paths import GraphPath
 from armproxy.protocol.headers import Headers
-from armproxy.protocol.paths import path_key
+from armproxy.protocol.paths import GraphPath, path_key
 from armproxy.protocol.resource_ids import ResourceId, ResourceIdError
 
 READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})

@@ -46,7 +46,8 @@ class ResourceId(NamedTuple):
     def parse(cls, path: str, method: str = "GET") -> "ResourceId":
         """Parse a path. A leftover segment is an action for POST, and else a collection."""
         segments = split_path(path)
-        if ("%" in path or "\\" in path) and any("/" in s or "\\" in s for s in segments):
+        may_hide_slashes = "%" in path or "\\" in path
+        if may_hide_slashes and any("/" in s or "\\" in s for s in segments):
             # Azure may read these as separators, and rules must see what it sees.
             parts = "/".join(segments).replace("\\", "/").split("/")
             try:

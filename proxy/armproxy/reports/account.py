@@ -239,10 +239,10 @@ def _failure(call: model.Call, is_brief: bool, is_orphan: bool) -> Item:
 
 
 def _next_step(call: model.Call, is_orphan: bool) -> list[tuple[str, str]]:
-    may_be_lost = call.creates and call.outcome == "unknown" and not (call.address or is_orphan)
-    return [
-        ("next", "If the state lacks it, `armproxy imports` says how to import it.")
-    ] * may_be_lost
+    if call.address or is_orphan:
+        return []
+    advice = "If the state lacks it, `armproxy imports` says how to import it."
+    return [("next", advice)] if call.creates and call.outcome == "unknown" else []
 
 
 def _timeout(call: model.Call, is_orphan: bool) -> Item:
@@ -269,8 +269,8 @@ def _orphan(orphan: model.Orphan, is_doubtful: bool) -> Item:
 
 def _recovery(call: model.Call, is_brief: bool) -> Item:
     helper = "the client" if call.outcome == "recovered" else ", ".join(call.recovered_by)
-    setback = call.code or (f"status {call.status}" if call.outcome == "recovered" else "")
-    facts = [setback, counted(call.tries, "try", "tries"), duration(call.recovered_after or 0)]
+    error = call.code or (f"status {call.status}" if call.outcome == "recovered" else "")
+    facts = [error, counted(call.tries, "try", "tries"), duration(call.recovered_after or 0)]
     headline = f"by {helper}: {call.method} {wording.name(call)} ({', '.join(filter(None, facts))})"
     causes = [("cause", wording.cause(cause)) for cause in call.causes]
     details = [] if is_brief else [("call", f"{call.method} {call.path}"), *causes]

@@ -1,14 +1,13 @@
 """Turns the records of one or more logs into a report, in bounded memory."""
 
 from collections import OrderedDict
-from contextlib import suppress
 from typing import IO
 
 from armproxy.audit import records
 from armproxy.reports import account, entries, model, reading
 from armproxy.reports.bounded import Latest
 from armproxy.reports.filters import LAST_RUN, Filters
-from armproxy.reports.joiner import Joiner
+from armproxy.reports.grouping import CallGrouper
 from armproxy.reports.reading import SMALL_LINE_BYTES, Batch
 from armproxy.reports.resources import address_in, resources_of
 from armproxy.reports.tally import Tally
@@ -39,21 +38,12 @@ class Aggregate:
     def _begin(self, filters: Filters) -> None:
         self._filters = filters
         self._tally = Tally(filters, self._limit, self._rows)
-        self._joiner = Joiner()
+        self._grouper = CallGrouper()
         self._runs: dict[str, model.Run] = {}
         self._runs_left_out = 0
         self._rule_errors = Latest[records.RuleError](self._limit)
         self._orphans = Latest[records.Address](self._limit)
         self._addresses: OrderedDict[str, records.Address] = OrderedDict()
-
-    def preview(self, tail: IO[bytes]) -> None:
-        """Look at the end of the last log first, so that `read` need not keep what it outdates."""
-        if self._follows_last:  # Each run starts the count again, which would forget the look.
-            return
-        trial = Aggregate(self._asked, limit=1, rows=min(self._rows, 1))
-        with suppress(reading.NotALogError):
-            trial.read("", tail)
-        self._tally.expect(trial._tally)
 
     def read(self, name: str, stream: IO[bytes]) -> None:
         """Raises NotALogError."""
@@ -76,9 +66,9 @@ class Aggregate:
                     reading.cut_down(record)
         first = self._follow_last_run(batch.records) if self._follows_last else 0
         sized = zip(batch.records[first:], batch.sizes[first:], strict=True)
-        for record in self._joiner.join(sized):
+        for record in self._grouper.join(sized):
             self._note(record)
-        self._tally.count(self._joiner.take_finished())
+        self._tally.count(self._grouper.take_finished())
 
     def _note(self, record: records.AnyRecord) -> None:
         if isinstance(record, records.Address):
@@ -86,7 +76,7 @@ class Aggregate:
         elif isinstance(record, records.Start | records.Stop):
             self._note_run(record)
             if isinstance(record, records.Stop):
-                self._joiner.end_run(record.run)
+                self._grouper.end_run(record.run)
         elif isinstance(record, records.Plan) and record.rule and record.run in self._runs:
             refused = model.RefusedPlan(record.rule, record.applied, list(record.addresses))
             self._runs[record.run].refused_plans[:-_RUNS_SHOWN] = []
@@ -141,8 +131,8 @@ class Aggregate:
             run.observing = list(record.observing)
 
     def report(self) -> model.Report:
-        self._joiner.close()
-        self._tally.count(self._joiner.take_finished())
+        self._grouper.close()
+        self._tally.count(self._grouper.take_finished())
         report = self._tally.report()
         report.logs, report.filters = self.logs, self._filters.given
         report.runs, report.skipped = list(self._runs.values()), self._skipped
@@ -160,7 +150,7 @@ class Aggregate:
             "orphans": self._orphans.left_out,
             "runs": self._runs_left_out,
             "skipped": self._skipped_lines - len(self._skipped),
-            "joins": self._joiner.split,
+            "joins": self._grouper.split,
         }
         report.left_out = {name: count for name, count in left_out.items() if count}
         for about_calls in report.lists_of_calls():

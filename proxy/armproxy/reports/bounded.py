@@ -13,8 +13,6 @@ MAX_GROUPS = 1000
 OTHER = "(other)"
 _MAX_SPANS = 1000
 _SPARE = 16
-MISCOUNT = 1000
-"""More than the calls that a cut through a log can make look like something else."""
 
 
 class Latest(Generic[Item]):
@@ -26,14 +24,6 @@ class Latest(Generic[Item]):
         self._since = datetime.min.replace(tzinfo=UTC)
         self._times: list[datetime] = []
         self._items: list[Item] = []
-
-    def expect(self, count: int, since: datetime) -> None:
-        """About `count` items of this time or later will come, which may outdate all before.
-
-        To keep those meanwhile would crowd the processor's cache, and slow the whole report.
-        """
-        if count >= self._limit + MISCOUNT:
-            self._since = since
 
     def add(self, time: datetime, item: Item) -> None:
         self.count += 1

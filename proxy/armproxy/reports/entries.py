@@ -13,9 +13,9 @@ from armproxy.protocol.denials import denials_in
 from armproxy.protocol.text import one_line, shortened
 from armproxy.reports import model
 from armproxy.reports.calls import Call, Repeated
+from armproxy.reports.failed_calls import WORKED
 from armproxy.reports.model import Outcome
 from armproxy.reports.reading import raw_text
-from armproxy.reports.setbacks import WORKED
 
 BareRow = tuple[Any, ...]
 """The fields of a Row with a number for its start. Most are dropped, so it has to be cheap."""
@@ -190,12 +190,10 @@ def scope_to_grant(call: Call, denial: model.Denial) -> str | None:
         denied = ResourceId.parse(denial.scope or "")
     except ResourceIdError:
         return denial.scope
-    was_read = call.request and call.request.method == "PUT" and call.request.existed
-    may_be_new = denial.action.lower().endswith("/write") and call.first.method == "PUT"
-    is_no_scope = denied.namespace.lower() == "microsoft.authorization"
-    is_its_own = denial.action.lower().startswith(f"{action_type(denied)}/".lower())
-    if denied.scope and is_no_scope:
+    if denied.scope and denied.namespace.lower() == "microsoft.authorization":
         return str(denied.scope)
-    if denied.parent and is_its_own and may_be_new and not (was_read or denial.linked):
-        return str(denied.parent) if denied.parent.types else denial.scope
-    return denial.scope
+    is_own_write = denial.action.lower() == f"{action_type(denied)}/write".lower()
+    was_read = call.request and call.request.existed
+    may_be_new = is_own_write and call.first.method == "PUT" and not was_read
+    parent = denied.parent
+    return str(parent) if may_be_new and parent and parent.types else denial.scope

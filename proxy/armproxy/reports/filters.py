@@ -52,12 +52,11 @@ class Filters:
 
     def covers_call(self, call: Call) -> bool:
         subject, (start, seconds) = call.subject, call.span()
-        return (
-            self.covers(subject, start, start + seconds)
-            and (not self.outcomes or call.outcome in self.outcomes)
-            and (not self.rules or any(seen.decision.rule in self.rules for seen in call.decisions))
-            and self.covers_path(subject.path)
-        )
+        if self.outcomes and call.outcome not in self.outcomes:
+            return False
+        if self.rules and self.rules.isdisjoint(seen.decision.rule for seen in call.decisions):
+            return False
+        return self.covers(subject, start, start + seconds) and self.covers_path(subject.path)
 
     def covers_job(self, record: Record) -> bool:
         return self.has_label(record) and (not self.runs or record.run in self.runs)
@@ -72,12 +71,10 @@ class Filters:
         return any(pattern.match(path) for pattern in self._resources)
 
     def covers_rule_error(self, record: RuleError) -> bool:
-        return (
-            self.covers_moment(record)
-            and self.covers_path(record.path or "")
-            and (not self.rules or record.rule in self.rules)
-            and not self.outcomes
-        )
+        is_of_other_rule = self.rules and record.rule not in self.rules
+        if self.outcomes or is_of_other_rule:
+            return False
+        return self.covers_moment(record) and self.covers_path(record.path or "")
 
     def covers_orphan(self, record: Address) -> bool:
         is_wanted = not (self.rules or self.outcomes)

@@ -1,7 +1,10 @@
 """What a run tells the person watching: a line as each thing happens, and its report in brief."""
 
+from dataclasses import dataclass
+
+from armproxy.api import Finding
 from armproxy.audit import records
-from armproxy.ports import Level, LostError, Say
+from armproxy.interfaces import Level, LostError, Say
 from armproxy.reports import account, as_text, entries, model, wording
 from armproxy.reports.aggregate import Aggregate
 from armproxy.reports.calls import Call, Repeated
@@ -141,3 +144,24 @@ def lines(report: model.Report, calls: int) -> list[str]:
     for section in (*account.sections(report, _MOST_ITEMS), *account.time_in_brief(report)):
         said += () if section.needs_attention else as_text.section_lines(section)
     return said
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a proxy's life went."""
+
+    calls: int
+    report: model.Report
+    findings: list[Finding]
+
+    @property
+    def account(self) -> list[str]:
+        return account_lines(self.report)
+
+    @property
+    def lines(self) -> list[str]:
+        return lines(self.report, self.calls)
+
+    @property
+    def failed(self) -> bool:
+        return any(finding.fails_run for finding in self.findings)

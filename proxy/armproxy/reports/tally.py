@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import datetime
 from operator import attrgetter
 from typing import Any
 
@@ -14,9 +14,9 @@ from armproxy.audit.records import CallRecord, Request
 from armproxy.reports import entries, model, reading
 from armproxy.reports.bounded import MAX_GROUPS, OTHER, Latest, Spans, TimeByName
 from armproxy.reports.calls import Call, Repeated, seconds_of
+from armproxy.reports.failed_calls import WORKED
 from armproxy.reports.filters import Filters
 from armproxy.reports.resources import Written
-from armproxy.reports.setbacks import WORKED
 
 MAX_WRITES = 5000
 _SLOWEST = 10
@@ -34,7 +34,6 @@ class Tally:
         self.totals = model.Totals()
         self._filters = filters
         self._start, self._end = math.inf, -math.inf
-        self._first_end = datetime.max.replace(tzinfo=UTC)
         self._outcomes, self._operation_outcomes = Counter[str](), Counter[str]()
         self._by_rule: dict[tuple[str, str, bool], int] = {}
         self._by_type, self._held = TimeByName(), TimeByName()
@@ -59,11 +58,6 @@ class Tally:
             "calls": self._rows,
         }
 
-    def expect(self, tail: "Tally") -> None:
-        """`tail` has counted the end of the log that is to come."""
-        for name, kept in self._lists.items():
-            kept.expect(tail._lists[name].count, since=tail._first_end)
-
     def count(self, calls: list[Call]) -> None:
         """A short loop for each figure runs faster than one long step for each call."""
         if self._filters.given:
@@ -83,11 +77,9 @@ class Tally:
             if call.is_abandoned:
                 self._abandoned.add(end, call)
             if call.outcome not in WORKED:
-                self._count_setback(call, end)
-            if (request := call.request) and (
-                call.throttled or request.throttled_ms or request.queued_ms or request.retry_wait_ms
-            ):
-                self._count_waits(call, request)
+                self._count_failure(call, end)
+            if call.request and _has_waited(call, call.request):
+                self._count_waits(call, call.request)
         if self._has_rows:
             self._rows.add_all(ends, map(entries.bare_row, calls))
 
@@ -96,7 +88,6 @@ class Tally:
     ) -> None:
         durations = seconds_of(subjects)
         first_end, longest = min(ends), max(durations)
-        self._first_end = min(self._first_end, first_end)
         self._end = max(self._end, max(ends).timestamp())
         if first_end.timestamp() - longest < self._start:
             self._start = min(self._start, *(call.span()[0] for call in calls))
@@ -118,7 +109,7 @@ class Tally:
         self._outcomes.update([call.outcome for call in calls])
         self._operation_outcomes.update([one.outcome for one in operations])
 
-    def _count_setback(self, call: Call, end: datetime) -> None:
+    def _count_failure(self, call: Call, end: datetime) -> None:
         if call.is_superseded:
             return
         if call.outcome == "recovered":
@@ -228,6 +219,10 @@ class Tally:
             left_out={name: kept.left_out for name, kept in self._lists.items()}
             | {"denials": self._denials_left_out, "time_by_type": len(by_type[_TYPES_SHOWN:])},
         )
+
+
+def _has_waited(call: Call, request: Request) -> bool:
+    return any((call.throttled, request.throttled_ms, request.queued_ms, request.retry_wait_ms))
 
 
 def _kind_of(path: str) -> str:

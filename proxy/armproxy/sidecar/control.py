@@ -16,19 +16,24 @@ from armproxy.audit import fields, records
 from armproxy.config import Configuration
 from armproxy.engine.exchange import Exchange
 from armproxy.errors import SettingsError
-from armproxy.ports import Say
-from armproxy.sidecar.custody import Custody
+from armproxy.interfaces import Say
+from armproxy.sidecar.metrics import CONTENT_TYPE, Metrics
+from armproxy.sidecar.renewal import Renewal
 from armproxy.sidecar.status import MAX_LISTED, Call, Status, reload_warnings
 
 
 class Control:
     def __init__(
-        self, proxy: Proxy, custody: Custody, load: Callable[[], Configuration], say: Say
+        self, proxy: Proxy, renewal: Renewal, load: Callable[[], Configuration], say: Say
     ) -> None:
-        self._proxy, self._custody, self._load, self._say = proxy, custody, load, say
+        self._proxy, self._renewal, self._load, self._say = proxy, renewal, load, say
         self.token = secrets.token_hex(24).encode()
         self._began, self._version = time.monotonic(), version("armproxy")
         self._one_reload = asyncio.Lock()
+        self._metrics = Metrics() if proxy.settings.metrics else None
+        if self._metrics:
+            proxy.engine.on_answered = self._metrics.count_call
+            proxy.audit.listeners.append(self._metrics.count_record)
 
     async def page(self, method: str, path: str, headers: Headers, is_admitted: bool) -> Response:
         given = headers.get("Authorization").removeprefix("Bearer ").encode("latin-1")
@@ -41,13 +46,9 @@ class Control:
             return _json(await self.reload(renew_ca=path.endswith("/ca")))
         if (method, path) == ("GET", "/status"):
             return _json(self.status(is_whole=is_owner))
-        if (method, path) == ("GET", "/metrics") and (meter := self._proxy.engine.meter):
-            from armproxy.sidecar import metrics
-
-            body = metrics.exposition(meter, self.status(is_whole=False))
-            return Response(
-                200, headers=Headers.of({"Content-Type": metrics.CONTENT_TYPE}), body=body
-            )
+        if (method, path) == ("GET", "/metrics") and self._metrics:
+            body = self._metrics.page(self.status(is_whole=False))
+            return Response(200, headers=Headers.of({"Content-Type": CONTENT_TYPE}), body=body)
         return _text(404, "There is no such page.")
 
     async def reload(self, *, renew_ca: bool = False) -> records.Reload:
@@ -66,7 +67,7 @@ class Control:
             for warning in reload_warnings(record):
                 self._say(warning, "warning")
             try:
-                self._custody.refresh(self._proxy.tls, renew=renew_ca)
+                self._renewal.refresh(self._proxy.tls, renew=renew_ca)
             except (SettingsError, OSError) as error:
                 self._say(cause := f"The CA could not be read again: {error}", "error")
                 return msgspec.structs.replace(record, error=record.error or cause)
@@ -86,7 +87,7 @@ class Control:
             settings_hash=proxy.settings.digest,
             needs_restart=list(proxy.needs_restart),
             uptime_seconds=round(now - self._began, 3),
-            ca_expires=self._custody.expires,
+            ca_expires=self._renewal.expires,
             calls=engine.calls,
             lost_records=proxy.audit.lost,
             waiting_count=len(waiting),

@@ -11,11 +11,12 @@ from pathlib import Path
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
 from armproxy.files import write_temporary
-from armproxy.ports import Say
+from armproxy.interfaces import Say
 from armproxy.simulate import az, blame, terraform
 from armproxy.simulate.folder import kept_in
-from armproxy.simulate.marking import marked_output
+from armproxy.simulate.processes import marked_output
 from armproxy.simulator import CLIENT_ID, SUBSCRIPTION, TENANT, Azure, data_planes, faults
+from armproxy.simulator.data_planes.key_vault import AccessPolicies
 from armproxy.simulator.server import Server
 from armproxy.simulator.services.role_definitions import RoleDefinitions
 from armproxy.simulator.types.knowledge import built_in_roles
@@ -48,7 +49,7 @@ class Simulation:
 
 def everyday_azure() -> Azure:
     """The one that knows every type, and not only those that the rules deal with."""
-    azure = Azure(more=[AnyType])
+    azure = Azure(more=[AnyType, AccessPolicies])
     azure.service(RoleDefinitions).built_in |= built_in_roles()
     azure.intercepts.append(partial(data_planes.serve, azure))
     return azure

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from armproxy.errors import SettingsError
-from armproxy.simulate.steps import run_step
+from armproxy.simulate.processes import run_step
 from armproxy.simulator import CLIENT_ID, SUBSCRIPTION, TENANT, Azure
 
 SECRET = "simulated"

@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from armproxy.config.finding import repository_root
+from armproxy.config.sources import repository_root
 from armproxy.errors import SettingsError
 from armproxy.simulate.folder import FILE
-from armproxy.simulate.steps import run_step
+from armproxy.simulate.processes import run_step
 from armproxy.stacks import hcl_string
 
 MAX_FILES = 50_000

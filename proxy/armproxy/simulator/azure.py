@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from armproxy.api import Request, Response, Service
-from armproxy.ports import Clock
+from armproxy.interfaces import Clock
 from armproxy.simulator import identity, services
 from armproxy.simulator.limits import Limits
 from armproxy.simulator.metadata import metadata
@@ -25,10 +25,12 @@ Kind = TypeVar("Kind", bound="Simulated")
 
 
 class Simulated:
-    """One part of Azure. Each subclass in `simulator/services/` becomes a layer of the model."""
+    """One part of Azure. Each subclass that has been imported becomes a layer of the model."""
 
     order = 100
     """Lower sees a request first."""
+    is_optional = False
+    """It is a layer only where `Azure` is given it."""
     kept: ClassVar[Mapping[str, Any]] = {}
     """The attributes that last from one run of `--simulate-in` to the next, with their types."""
 
@@ -41,10 +43,9 @@ class Simulated:
 
 
 @cache
-def _service_classes() -> list[type[Simulated]]:
+def _import_services() -> None:
     for module in pkgutil.iter_modules(services.__path__):
         importlib.import_module(f"{services.__name__}.{module.name}")
-    return [k for k in Simulated.__subclasses__() if k.__module__.startswith(services.__name__)]
 
 
 class Azure:
@@ -59,7 +60,9 @@ class Azure:
         self.limits: Limits | None = None
         self.role: Role | None = None
         """With one, ARM denies all that it does not allow."""
-        kinds = sorted([*_service_classes(), *more], key=lambda kind: (kind.order, kind.__name__))
+        _import_services()
+        usual = (kind for kind in Simulated.__subclasses__() if not kind.is_optional)
+        kinds = sorted([*usual, *more], key=lambda kind: (kind.order, kind.__name__))
         self.services = {kind: kind(self) for kind in kinds}
 
     def service(self, kind: type[Kind]) -> Kind:

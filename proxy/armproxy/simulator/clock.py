@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from armproxy.ports import Clock
+from armproxy.interfaces import Clock
 
 # More turns of the event loop than any chain of ready callbacks in one exchange needs.
 _QUIET_TURNS = 30

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from armproxy.api import Request, Response
-from armproxy.ports import Clock
+from armproxy.interfaces import Clock
 from armproxy.simulator.identity import SUBSCRIPTION
 
 Finish = Callable[[], Mapping[str, Any] | Response | None]

@@ -16,7 +16,7 @@ from typing import cast
 from aiohttp import web
 
 from armproxy.api import Headers, Request, Service
-from armproxy.ports import LostError
+from armproxy.interfaces import LostError
 from armproxy.protocol.clouds import CLOUDS, Hosts
 from armproxy.simulator.azure import Azure
 from armproxy.tls import certificates

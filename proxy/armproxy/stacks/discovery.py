@@ -1,4 +1,8 @@
-"""Finds the state that belongs to a call or a folder. It all blocks, so call it in a thread."""
+"""Finds the state that belongs to a call or a folder. It all blocks, so call it in a thread.
+
+The tool's own process has the folder, the flags and the variables that decide which state it uses.
+Asking that process needs no set-up, also under make or Terragrunt.
+"""
 
 import os
 import re

@@ -6,16 +6,18 @@ Both hold secrets. Only IDs and names are decoded, and only an address ever leav
 import json
 import re
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Raw, Struct
 
-from armproxy.api import GraphPath, ResourceId, ResourceIdError
+from armproxy.api import GraphPath, ResourceId, ResourceIdError, run_tool
 from armproxy.stacks import pulumi
 from armproxy.stacks.import_ids import resource_key
 from armproxy.stacks.planned import Planned, addresses_of
-from armproxy.stacks.sources import StateError, decoding
+from armproxy.stacks.project import Project
+from armproxy.stacks.sources import NoStateError, StateError, StateFile, decoding, read_state
 from armproxy.stacks.states import Managed, ResourceChange, parse_state
 
 _UNKNOWN_IN_PULUMI = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
@@ -136,3 +138,14 @@ def _previewed(resource: Managed) -> Planned:
     if re.fullmatch(f"{re.escape(label.lower())}[0-9a-f]{{7,8}}", values.get("name", "")):
         return Planned(resource.address, kind, values | {"name": ""}, unknown, stem=label)
     return Planned(resource.address, kind, values, unknown)
+
+
+async def stored_state(project: Project) -> Inventory:
+    """Raises StateError."""
+    if project.local:
+        with suppress(StateError):  # It may be encrypted, or not written yet.
+            return await read_state(StateFile(project.local.path), parse_inventory, run_tool)
+    try:
+        return await read_state(project.state(), parse_inventory, run_tool)
+    except NoStateError:
+        return Inventory()

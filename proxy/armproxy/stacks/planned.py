@@ -1,4 +1,8 @@
-"""Finds which create in a plan is which resource in Azure, since a plan has no ID for one."""
+"""Finds which create in a plan is which resource in Azure, since a plan has no ID for one.
+
+It matches on the name, the group, the parent and the type. A wrong address would import a resource
+into the wrong place, so a tie gives no address at all.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,4 +1,8 @@
-"""Reads every state that bears on a call."""
+"""Reads every state that bears on a call.
+
+A state changes during an apply, so none is cached. Where the running apply has locked or emptied a
+local state, its backup stands in.
+"""
 
 import asyncio
 import os
@@ -28,7 +32,7 @@ Facts = TypeVar("Facts")
 
 # Terraform empties a local state before it writes it again, so a read during an apply can miss.
 _PAUSES = (0.1, 0.3, 0.6)
-_PATIENCE_WHILE_LOCKED = 4
+_MORE_TRIES_IF_LOCKED = 4
 
 
 @dataclass
@@ -94,7 +98,7 @@ class Reader(Generic[Facts]):
         is_locked = bool(await asyncio.to_thread(discovery.locks, source))
         try:
             async with asyncio.timeout(READ_SECONDS):
-                for pause in _PAUSES * (_PATIENCE_WHILE_LOCKED if is_locked else 1):
+                for pause in _PAUSES * (_MORE_TRIES_IF_LOCKED if is_locked else 1):
                     with suppress(StateError):
                         return await self._read_or_stand_in(source, context)
                     await context.sleep(pause)

@@ -18,7 +18,7 @@ from armproxy.api import (
     Rule,
 )
 from armproxy.protocol.pointers import differences
-from armproxy.toml_rules.grants import could_grant
+from armproxy.toml_rules.checks import could_grant
 from armproxy.toml_rules.matching import body_matches, compile_match
 from armproxy.toml_rules.table import QueueTable, RetryTable, RuleTable, each
 

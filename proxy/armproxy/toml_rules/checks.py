@@ -2,13 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
-from armproxy.api import dumps
+from armproxy.api import Request, Service, dumps, value_at
 from armproxy.protocol.messages import READ_METHODS
-from armproxy.toml_rules.grants import governs_access
 from armproxy.toml_rules.table import ACTIONS, ExcludeTable, MatchTable, QueueTable, RuleTable, each
+
+_VAULTS = "microsoft.keyvault/vaults"
+_POLICIES = "/properties/accessPolicies"
+_ACCESS = (
+    "microsoft.authorization/",
+    "microsoft.keyvault/vaults/accesspolicies",
+    "microsoft.managedidentity/",
+    "microsoft.managedservices/",
+    "microsoft.resources/deployment",
+)
+
 
 Problem = tuple[str, str]
 """A key of the table, and what is wrong with it."""
@@ -18,6 +29,21 @@ _ARM_TYPE = re.compile(r"[\w.*-]+(?:/[\w.*-]+)+|[\w.-]*\*[\w.*-]*")
 _COLLECTION = re.compile(r"[\w*]+")
 _ERROR_CODE = re.compile(r"[\w.:-]+")
 _MAX_STEPS = 50
+
+
+def governs_access(arm_type: str) -> bool:
+    """Whether writes of this type hand out access, or carry templates that can."""
+    return arm_type.lower().startswith(_ACCESS)
+
+
+def could_grant(request: Request, edited: Any) -> bool:
+    """Whether sending `edited` as this request's body could hand out access."""
+    # A path with no type can be a batch, which carries any call.
+    if request.service is Service.GRAPH or request.type is None or request.key == "/batch":
+        return True
+    if request.type == _VAULTS:
+        return bool(request.get(_POLICIES) != value_at(edited, _POLICIES))
+    return governs_access(request.type)
 
 
 def problems(table: RuleTable) -> Iterator[Problem]:

@@ -7,7 +7,7 @@ writes the bytes itself, and leaves only the parsing of the reply to aiohttp.
 import asyncio
 from collections.abc import Callable
 
-from armproxy.ports import AbandonedError, BodyTooLargeError, LostError
+from armproxy.interfaces import AbandonedError, BodyTooLargeError, LostError
 from armproxy.protocol.headers import Headers
 from armproxy.protocol.messages import Request, Response
 from armproxy.transport import limits, wire
@@ -79,7 +79,8 @@ class _Connection(ResponseProtocol):
             self._watchdog.cancel()
         # A body with no length ends at the close, so a reset would pass for its end. And aiohttp
         # closes on a malformed chunk without telling the body's reader.
-        if (exc or self.exception()) and self.body and not self.body.is_eof():
+        has_failed = exc or self.exception()
+        if has_failed and self.body and not self.body.is_eof():
             self.body.set_exception(ClientPayloadError())
         super().connection_lost(exc)
 

@@ -13,7 +13,7 @@ from typing import cast
 from urllib.parse import unquote, urlsplit
 
 from armproxy.errors import SettingsError
-from armproxy.ports import MisconfiguredError, SendError, UnreachableError
+from armproxy.interfaces import MisconfiguredError, SendError, UnreachableError
 from armproxy.tls import trust
 from armproxy.transport import addresses, limits
 from armproxy.transport.nesting import Nesting

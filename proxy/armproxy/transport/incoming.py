@@ -9,7 +9,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import cast
 
-from armproxy.ports import Client
+from armproxy.interfaces import Client
 from armproxy.transport import limits
 from armproxy.transport._aiohttp import (
     HttpProcessingError,

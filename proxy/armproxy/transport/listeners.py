@@ -10,7 +10,7 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, cast
 
 from armproxy.errors import SettingsError
-from armproxy.ports import Say, SendError
+from armproxy.interfaces import Say, SendError
 from armproxy.protocol.clouds import Hosts, Service
 from armproxy.protocol.headers import Headers
 from armproxy.protocol.messages import Response

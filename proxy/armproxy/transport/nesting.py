@@ -24,10 +24,10 @@ class Nesting:
     def variable(self, address: str) -> dict[str, str]:
         return {VARIABLE: " ".join([address, *self._enforced()])}
 
-    def read_variable(self, value: str, way_out: str) -> None:
-        """It counts only if it is about this way out, since a shell can outlive a proxy."""
+    def read_variable(self, value: str, upstream: str) -> None:
+        """It counts only if it is about this upstream proxy, since a shell can outlive a proxy."""
         address, *enforced = value.split(" ")
-        self._learn(enforced if address == way_out else [])
+        self._learn(enforced if address == upstream else [])
 
     def read_reply(self, head: bytes) -> None:
         if found := _HEADER.search(head):

@@ -1,11 +1,14 @@
-"""Serves HTTP inside a decrypted connection: a Request for the engine, then its Response."""
+"""Serves HTTP inside a decrypted connection: a Request for the engine, then its Response.
+
+It uses aiohttp's parser and not its server, which would add headers to what must pass unchanged.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from http.client import responses
 
-from armproxy.ports import AbandonedError, Client, SendError
+from armproxy.interfaces import AbandonedError, Client, SendError
 from armproxy.protocol.headers import Headers
 from armproxy.protocol.messages import READ_METHODS, Request, Response
 from armproxy.transport import addresses, limits, links, wire

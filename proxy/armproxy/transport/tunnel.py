@@ -71,7 +71,9 @@ class _End(asyncio.Protocol):
     def eof_received(self) -> bool:
         self.ended = True
         peer = self.other.transport
-        if self.other.ended or not (peer and peer.can_write_eof()) or peer.is_closing():
+        if self.other.ended or peer is None:
+            return False
+        if peer.is_closing() or not peer.can_write_eof():
             return False
         peer.write_eof()
         return True

@@ -1,1 +1,1 @@
-"""Runs `armproxy verify`. Packages of rules bring the beliefs, and this keeps them in one group."""
+"""`armproxy verify`: tests what the rules assume about Azure on a real tenant."""

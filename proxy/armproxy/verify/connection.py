@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from armproxy.api import Request, Response
+from armproxy.interfaces import Clock, Say, Send, SendError, UnreachableError
 from armproxy.operations.credential import CredentialError
-from armproxy.ports import Clock, Say, Send, SendError, UnreachableError
 from armproxy.protocol.callers import caller_of
 
 _TOKEN_TIME = 60

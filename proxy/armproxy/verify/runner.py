@@ -1,4 +1,4 @@
-"""Creates the scratch group, checks each belief in it, and deletes it however the checks end."""
+"""Runs the checks in one scratch group, and removes it however they end."""
 
 import asyncio
 from collections.abc import Coroutine, Mapping, Sequence
@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import Any
 
 from armproxy.api import LookupFailedError
-from armproxy.ports import Say
-from armproxy.verify.beliefs import Belief
+from armproxy.interfaces import Say
+from armproxy.verify.assumptions import Assumption
 from armproxy.verify.scratch import Scratch
 from armproxy.verify.tenant import Tenant, describe
 
@@ -23,19 +23,19 @@ class Verdict(StrEnum):
 class Results:
     """No text in it holds an ID, a name or a message from Azure."""
 
-    beliefs: Sequence[Belief]
+    assumptions: Sequence[Assumption]
     found: dict[str, tuple[Verdict, str]] = field(default_factory=dict)
     obstacle: str = "The run was interrupted."
-    """Why the beliefs that are not in `found` were not checked."""
+    """Why the assumptions that are not in `found` were not checked."""
     left: str = ""
     """Why the scratch group may still exist. Empty when it does not."""
 
     @property
-    def rows(self) -> list[tuple[Belief, Verdict, str]]:
+    def rows(self) -> list[tuple[Assumption, Verdict, str]]:
         rows = []
-        for belief in self.beliefs:
-            why = belief.check if isinstance(belief.check, str) else self.obstacle
-            rows.append((belief, *self.found.get(belief.id, (Verdict.UNCHECKED, why))))
+        for assumption in self.assumptions:
+            why = assumption.check if isinstance(assumption.check, str) else self.obstacle
+            rows.append((assumption, *self.found.get(assumption.id, (Verdict.UNCHECKED, why))))
         return rows
 
     def count(self, verdict: Verdict) -> int:
@@ -44,11 +44,11 @@ class Results:
 
 class Runner:
     def __init__(
-        self, beliefs: Sequence[Belief], tenant: Tenant, tags: Mapping[str, str], say: Say
+        self, assumptions: Sequence[Assumption], tenant: Tenant, tags: Mapping[str, str], say: Say
     ) -> None:
         self._tenant, self._say = tenant, say
         self._scratch = Scratch(tenant, tags)
-        self._results = Results(beliefs)
+        self._results = Results(assumptions)
         self._stop, self._give_up = asyncio.Event(), asyncio.Event()
 
     def interrupt(self) -> None:
@@ -73,18 +73,18 @@ class Runner:
         return results
 
     async def _check_all(self) -> None:
-        for belief in self._results.beliefs:
-            if isinstance(belief.check, str):
+        for assumption in self._results.assumptions:
+            if isinstance(assumption.check, str):
                 continue
-            self._say(f"Checking {belief.id}.")
+            self._say(f"Checking {assumption.id}.")
             try:
-                holds, seen = await belief.check(self._tenant)
+                holds, seen = await assumption.check(self._tenant)
                 found = Verdict.HOLDS if holds else Verdict.FALSE, seen
             except LookupFailedError as error:
                 found = Verdict.UNCHECKED, _reason(error)
             except Exception as error:
                 found = Verdict.UNCHECKED, f"The check broke ({type(error).__name__})."
-            self._results.found[belief.id] = found
+            self._results.found[assumption.id] = found
 
     async def _clean_up(self) -> None:
         why = "The clean-up was interrupted."

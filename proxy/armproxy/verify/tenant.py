@@ -6,15 +6,15 @@ from typing import Any, TypeVar, cast
 
 from armproxy.api import Context, Headers, LookupFailedError, Request, Response, Rule, Run
 from armproxy.audit.log import AuditLog
-from armproxy.engine.context import Facilities, RuleContext
+from armproxy.engine.context import RuleContext, Shared
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.lookups import PASSING, look_up
 from armproxy.engine.rate_limits import RateLimits
 from armproxy.engine.usage import Usage
 from armproxy.engine.writes import Writes
+from armproxy.interfaces import Client, SendError
 from armproxy.operations.follower import Follower
 from armproxy.operations.tracker import Tracker
-from armproxy.ports import Client, SendError
 from armproxy.protocol.lookups import lookup_for
 from armproxy.verify.connection import Connection
 
@@ -45,7 +45,7 @@ class Tenant:
         send, clock, say = connection.send, connection.clock, connection.say
         limits = RateLimits(send, clock)
         usage = Usage(AuditLog(_Nowhere(), clock, say), limits, clock)
-        self._facilities = Facilities(limits, clock, say, Run(), Writes(clock.monotonic), usage)
+        self._shared = Shared(limits, clock, say, Run(), Writes(clock.monotonic), usage)
 
     def request(self, method: str, target: str, body: Any = None) -> Request:
         headers = Headers.of({"Authorization": self._connection.authorization})
@@ -57,7 +57,7 @@ class Tenant:
 
     def context(self, rule: Rule, request: Request) -> Context:
         """What the proxy would lend the rule for this request."""
-        shared, clock = self._facilities, self._connection.clock
+        shared, clock = self._shared, self._connection.clock
         tick = shared.writes.tick()
         exchange = Exchange("", request, Client(), clock.monotonic(), clock.now(), tick)
         return RuleContext(shared, rule, exchange, as_poll=False)

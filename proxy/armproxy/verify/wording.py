@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from armproxy.verify.beliefs import Belief
+from armproxy.verify.assumptions import Assumption
 from armproxy.verify.runner import Results, Verdict
 from armproxy.verify.scratch import PREFIX
 
@@ -13,17 +13,17 @@ MAY_STAY = (
 )
 
 
-def plan(beliefs: Sequence[Belief]) -> str:
-    made = dict.fromkeys(thing for belief in beliefs for thing in belief.creates)
-    checked = (belief for belief in beliefs if not isinstance(belief.check, str))
+def plan(assumptions: Sequence[Assumption]) -> str:
+    made = dict.fromkeys(thing for assumption in assumptions for thing in assumption.creates)
+    checked = (assumption for assumption in assumptions if not isinstance(assumption.check, str))
     return "\n".join(
         [
             f"The checks need one new resource group, {PREFIX}<random>, and create in it:",
             *(f"- {thing}" for thing in made),
             "All of it is free, and the group is deleted at the end.",
             MAY_STAY,
-            "They check these beliefs:",
-            *(f"- {belief.id}: {belief.statement}" for belief in checked),
+            "They check these assumptions:",
+            *(f"- {assumption.id}: {assumption.statement}" for assumption in checked),
         ]
     )
 
@@ -35,11 +35,11 @@ def result(results: Results, cloud: str) -> str:
         [
             f"### armproxy verify {version('armproxy')}, {cloud} cloud",
             "",
-            "| Check | Belief | Result | Reason |",
+            "| Check | Assumption | Result | Reason |",
             "|---|---|---|---|",
             *(
-                f"| {belief.id} | {belief.statement} | {verdict} | {seen} |"
-                for belief, verdict, seen in results.rows
+                f"| {assumption.id} | {assumption.statement} | {verdict} | {seen} |"
+                for assumption, verdict, seen in results.rows
             ),
             "",
             f"{counts.capitalize()}. {left if results.left else 'No scratch group is left.'}",

@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 
 from armproxy import Context, Request, ResourceId, Response, effects, pointer, text_at
 from armproxy_rules.busy_parent.refusals import says_busy
-from armproxy_rules.in_place import read_target
 from armproxy_rules.role_assignments import ASSIGNMENTS, VERSION, find_twin, role_of, twin_named_in
-from armproxy_rules.tables import guid_at, messages_of
+from armproxy_rules.tables import guid_at, messages_of, read_target
 
 _OTHER_CODES = re.compile(
     r"authoriz(?!ationrule)|forbidden|denied|permission|disallowed|bypolicy|policyviolation|locked"

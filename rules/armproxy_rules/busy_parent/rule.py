@@ -1,12 +1,15 @@
-"""Resends the writes that Azure finds busy, one at a time under each parent."""
+"""Resends the writes that Azure finds busy, one at a time under each parent.
+
+Azure has the first word: a write queues only after a refusal, since most parallel writes do not
+collide. Whether it may wait at all is for the engine to say.
+"""
 
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
 from armproxy import Context, Decisions, Match, Note, Queue, Request, Response, Retry, Rule, effects
-from armproxy_rules.busy_parent.families import FAMILIES, WRITES, Family
-from armproxy_rules.busy_parent.parents import keys_of
+from armproxy_rules.busy_parent.families import FAMILIES, WRITES, Family, keys_of
 from armproxy_rules.busy_parent.refusals import says_busy
 from armproxy_rules.tables import check_seconds, is_one_of, messages_of
 

@@ -27,9 +27,9 @@ from armproxy_rules.child_loss.bodies import put_of
 from armproxy_rules.child_loss.previous import Previous, previous_of
 from armproxy_rules.child_loss.reads import Reads
 from armproxy_rules.child_loss.senders import Intent
-from armproxy_rules.child_loss.settings import Settings
 from armproxy_rules.child_loss.verdicts import (
     CODE,
+    Settings,
     Verdict,
     access_refusal,
     how_to_remove,

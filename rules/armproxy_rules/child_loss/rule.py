@@ -31,9 +31,9 @@ from armproxy_rules.child_loss.declared import States, intent_by, path_of
 from armproxy_rules.child_loss.deployments import Deployment
 from armproxy_rules.child_loss.reads import Reads, etag_of
 from armproxy_rules.child_loss.senders import Intent, intent_of, list_that_only_adds
-from armproxy_rules.child_loss.settings import Settings
 from armproxy_rules.child_loss.verdicts import (
     CODE,
+    Settings,
     Verdict,
     access_refusal,
     how_to_remove,
@@ -164,7 +164,8 @@ async def _name(put: Request, intent: Intent, reads: Reads, context: Context) ->
     """A sender that means its removals has most often just read the target itself."""
     is_meant, last_read = intent is Intent.REMOVAL, context.last_read
     # A large body is not remembered.
-    if is_meant and last_read and (last_read.body or not last_read.ok):
+    is_remembered = last_read and (last_read.body or not last_read.ok)
+    if is_meant and last_read and is_remembered:
         stored = last_read.json
     elif effects.sends_children(put) if is_meant else _could_remove(put):
         stored = await reads.spared(put.target)

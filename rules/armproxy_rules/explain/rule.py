@@ -1,4 +1,8 @@
-"""Adds the cause and the fix to errors that no rule can safely repair."""
+"""Adds the cause and the fix to errors that no rule can safely repair.
+
+These errors have no safe repair, so the rule changes no request and no status. Its note goes into
+the message, which is the one place that every client shows.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -2,13 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
-from armproxy.stacks import Stack
+from armproxy.stacks import Stack, split_command
 from armproxy_rules.graph_application.entries import Entry
 from armproxy_rules.graph_application.history import LIFETIME, RECENT, History
 from armproxy_rules.graph_application.ownership import Ownership, listed_inline
 
 SEEN_OWNER = "a standalone resource that wrote it through this proxy"
+
+
+@dataclass(frozen=True)
+class Settings:
+    unexplained: Literal["plan", "warn", "keep", "refuse"] = "plan"
+    find_state: bool = True
+    state_files: tuple[str, ...] = ()
+    state_commands: tuple[str, ...] = ()
+    without_state: Literal["refuse", "warn"] = "refuse"
+
+    def __post_init__(self) -> None:
+        for command in self.state_commands:
+            split_command(command)
 
 
 @dataclass

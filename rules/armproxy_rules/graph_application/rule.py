@@ -1,4 +1,8 @@
-"""The rule's hooks, which follow each write to an application from its arrival to its reply."""
+"""The rule's hooks, which follow each write to an application from its arrival to its reply.
+
+An accidental removal and a deliberate one are the same request. Only the state of the tool tells
+them apart, so the rule reads it, and refuses a removal while it cannot.
+"""
 
 import asyncio
 import os
@@ -34,11 +38,10 @@ from armproxy_rules.graph_application.entries import (
     sets_one_member,
 )
 from armproxy_rules.graph_application.history import LIFETIME, History, Switches
-from armproxy_rules.graph_application.knowledge import Knowledge, knowledge_of
+from armproxy_rules.graph_application.knowledge import Knowledge, Settings, knowledge_of
 from armproxy_rules.graph_application.lookups import LOOKUP_SECONDS, note_app_id, object_id_of
 from armproxy_rules.graph_application.ownership import Ownership, listed_inline
 from armproxy_rules.graph_application.pre_authorized import check_deletion
-from armproxy_rules.graph_application.settings import Settings
 from armproxy_rules.graph_application.states import ownership_in
 from armproxy_rules.graph_application.update import Update, early_refusal
 
@@ -98,7 +101,9 @@ class GraphApplication(Rule):
 
     async def on_arrival(self, request: Request, context: Context) -> Decisions:
         path = request.graph
-        if not (path and path.key) or (_is_patch(request) and _is_too_large(request)):
+        if not (path and path.key):
+            return None
+        if _is_patch(request) and _is_too_large(request):
             return None
         # Only a write that sets a list can undo another, so only that one must have its turn.
         sets_lists = _is_patch(request) and bool(contents_of(request.json))

@@ -7,10 +7,9 @@ from armproxy import Context, Decision, LookupFailedError, Note, Refuse, Request
 from armproxy_rules.graph_application import wording
 from armproxy_rules.graph_application.entries import Contents, Entry, contents_of, entries_of
 from armproxy_rules.graph_application.history import RECENT, History
-from armproxy_rules.graph_application.knowledge import Knowledge
+from armproxy_rules.graph_application.knowledge import Knowledge, Settings
 from armproxy_rules.graph_application.lookups import application_url, look_up
 from armproxy_rules.graph_application.merge import Merge, merge
-from armproxy_rules.graph_application.settings import Settings
 
 
 class Update:

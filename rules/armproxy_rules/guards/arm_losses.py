@@ -6,9 +6,8 @@ from urllib.parse import parse_qsl
 
 from armproxy import Context, LookupFailedError, Request, ResourceId, effects, text_at, value_at
 from armproxy_rules.guards.lookups import steady_read, stored_at
-from armproxy_rules.guards.losses import IsNear, Loss, anywhere
 from armproxy_rules.guards.owners import lost_with, lost_with_host
-from armproxy_rules.guards.patterns import Steps, steps_of
+from armproxy_rules.guards.patterns import IsNear, Loss, Steps, anywhere, steps_of
 from armproxy_rules.pim.access import KINDS
 from armproxy_rules.tables import parsed_id
 

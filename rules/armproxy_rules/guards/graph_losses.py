@@ -6,8 +6,7 @@ from urllib.parse import quote
 
 from armproxy import Context, Request, effects, text_at
 from armproxy_rules.guards.lookups import stored_at
-from armproxy_rules.guards.losses import Loss
-from armproxy_rules.guards.patterns import Pattern, graph_steps
+from armproxy_rules.guards.patterns import Loss, Pattern, graph_steps
 from armproxy_rules.tables import GUID
 
 _DESTRUCTIVE = re.compile(r"(?:microsoft\.graph\.)?(?:remove|delete|permanentdelete)")

@@ -2,8 +2,7 @@
 
 from armproxy import Context, Request, ResourceId, ScopeKind, effects, text_at
 from armproxy_rules.guards.lookups import stored_at
-from armproxy_rules.guards.losses import IsNear, Loss, anywhere
-from armproxy_rules.guards.patterns import steps_of
+from armproxy_rules.guards.patterns import IsNear, Loss, anywhere, steps_of
 from armproxy_rules.tables import parsed_id
 
 _GROUPS = "microsoft.resources/resourcegroups"

@@ -1,16 +1,22 @@
-"""What `--protect` names: resource IDs with `*`, and Graph objects."""
+"""What `--protect` names: resource IDs with `*`, and Graph objects.
+
+A pattern that can match nothing would be false comfort, so it is rejected when it is parsed.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import pairwise
+from typing import NamedTuple
 
 from armproxy import GraphPath, ResourceId, ResourceIdError, effects, split_path
 from armproxy_rules.tables import GUID, parsed_id
 
 Steps = Sequence[str | None]
 """The segments of a path in lower case. None is one that is not known."""
+IsNear = Callable[[Steps], bool]
+"""Whether a pattern could name this, something above it or something below it."""
 
 _MAX_LENGTH = 2000
 _HOST = re.compile(r"https://[^/]*|graph:", re.IGNORECASE)
@@ -178,3 +184,16 @@ def _checked_id(text: str, steps: list[str]) -> list[str]:
             if steps[1:2] != ["*"] or steps[2].startswith("resourcegr"):
                 raise ValueError(f"{text!r} is no resource ID: {error}".rstrip(".")) from None
     return steps
+
+
+class Loss(NamedTuple):
+    steps: Steps
+    how: str
+    """Completes "This call would …", and holds no value from a body."""
+    takes_children: bool = True
+    advice: str = ""
+
+
+def anywhere(namespace: str, kind: str | None = None) -> Steps:
+    """Any resource of this provider, or of this one of its types."""
+    return ("subscriptions", None, "resourcegroups", None, "providers", namespace, kind, None)

@@ -1,4 +1,8 @@
-"""Rule `protect`."""
+"""Rule `protect`.
+
+Each kind of call is turned into the resources that it could lose, and only those meet the patterns.
+A call whose losses cannot be told is refused.
+"""
 
 from collections.abc import Sequence
 from contextlib import aclosing
@@ -21,8 +25,7 @@ from armproxy_rules.guards.arm_losses import arm_losses
 from armproxy_rules.guards.batches import ANY_WRITE, UnclearError, calls_in
 from armproxy_rules.guards.graph_losses import graph_losses
 from armproxy_rules.guards.lookups import for_now, unless_overtaken
-from armproxy_rules.guards.losses import Loss
-from armproxy_rules.guards.patterns import Pattern, Steps, graph_steps, steps_of
+from armproxy_rules.guards.patterns import Loss, Pattern, Steps, graph_steps, steps_of
 
 _LIFT = (
     "To allow it, take that pattern out of --protect, ARMPROXY_PROTECT or protect in the settings."

@@ -1,4 +1,7 @@
-"""Rule `pim-advice`."""
+"""Rule `pim-advice`.
+
+A repair would grant the access and still leave the provider waiting, so the rule only tells.
+"""
 
 import time
 from collections.abc import Sequence

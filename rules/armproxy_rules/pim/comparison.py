@@ -163,7 +163,8 @@ def _start_difference(intent: Intent, start: float, now: float, *, waiting: bool
     if asked is None or abs(asked - now) <= TOLERANCE:
         return "" if has_begun else f"starts {stamp(start)}; you asked for now"
     # Azure moves a past start forward, never back. With a duration, a later start is a later end.
-    if has_begun and asked < now and (start > asked or not intent.duration):
+    ends_no_earlier = start > asked or not intent.duration
+    if has_begun and asked < now and ends_no_earlier:
         return ""
     return f"starts {stamp(start)}; you asked for {stamp(asked)}"
 

@@ -1,4 +1,8 @@
-"""Rule `pim-deployment`."""
+"""Rule `pim-deployment`.
+
+Azure makes a template's requests itself, so they never pass the proxy. The rule asks whatIf which
+ones there are, and has Azure skip those whose access is in place.
+"""
 
 import asyncio
 import re

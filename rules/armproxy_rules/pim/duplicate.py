@@ -1,4 +1,8 @@
-"""Rule `pim-duplicate`."""
+"""Rule `pim-duplicate`.
+
+It never renames a request or turns it into an update. The first would restore access that somebody
+revoked, and the second would prolong it on every run.
+"""
 
 import time
 from collections.abc import Hashable, Sequence

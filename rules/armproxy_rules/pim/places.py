@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from armproxy import text_at, value_at
-from armproxy_rules.pim.spelling import EVERYTHING, NAME
+from armproxy_rules.pim.fragments import EVERYTHING, NAME
 from armproxy_rules.templates.expressions import Call, Literal, constant, parse, symbol_in, type_in
 from armproxy_rules.templates.modules import Module, folded, list_at, type_of
 

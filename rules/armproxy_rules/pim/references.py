@@ -6,9 +6,9 @@ from typing import Any
 
 from armproxy import text_at, value_at
 from armproxy_rules.pim.access import KINDS
-from armproxy_rules.pim.origins import Origins
+from armproxy_rules.pim.data_flow import DataFlow
+from armproxy_rules.pim.fragments import NAME, OPAQUE, spells_type
 from armproxy_rules.pim.places import Place
-from armproxy_rules.pim.spelling import NAME, OPAQUE, spells_type
 from armproxy_rules.tables import guid
 from armproxy_rules.templates.expressions import Call, symbol_in
 from armproxy_rules.templates.modules import (
@@ -41,32 +41,25 @@ def reading_in(template: Any, properties: Any = None) -> Reading:
     """
     modules = modules_in(template)
     symbols = {module: _symbols(module) for module in modules}
-    origins = Origins(modules[0], properties, set().union(*symbols.values()) - {""})
+    flow = DataFlow(modules[0], properties, set().union(*symbols.values()) - {""})
     nested = {id(module.template) for module in modules}
     found = Reading.NONE
     for module in modules:
-        _check_computed_parts(module, origins)
+        _check_computed_parts(module, flow)
         if any(type_of(r) in KINDS and value_at(r, "/existing") for _, r in module.resources):
             found = max(found, Reading.STORED)
         for text in filter(_MAY_READ.search, strings_of(module.template, nested)):
             if (evaluator := module.evaluator_of(text)) is None:
                 continue
-            if (expression := origins.parse(text)) is None:
+            if (expression := flow.parse(text)) is None:
                 return Reading.DEPLOYED
-            origins.spend(len(expression.calls))
+            flow.spend(len(expression.calls))
             in_reach = (symbols[module], symbols[evaluator])
             for call in expression.calls:
                 if call.arguments and _READS.fullmatch(call.name):
-                    bits = origins.bits(Place(evaluator, call.arguments[0]))
+                    bits = flow.bits(Place(evaluator, call.arguments[0]))
                     found = max(found, _reading(call, bits, in_reach))
     return found
-
-
-def may_read_pim(template: Any) -> bool:
-    try:
-        return reading_in(template) is not Reading.NONE
-    except UntouchableError:
-        return True
 
 
 def request_symbols(template: Any) -> set[str]:
@@ -96,11 +89,11 @@ def _reading(call: Call, bits: int, in_reach: tuple[set[str], ...]) -> Reading:
     return Reading.STORED if is_fetch and bits & OPAQUE else Reading.NONE
 
 
-def _check_computed_parts(module: Module, origins: Origins) -> None:
+def _check_computed_parts(module: Module, flow: DataFlow) -> None:
     """A request in a computed part could not be edited, and a read there could not be seen."""
 
     def may_hold_pim(value: Any) -> bool:
-        bits = origins.bits(Place(module, value))
+        bits = flow.bits(Place(module, value))
         return bool(bits & OPAQUE) or spells_type(bits)
 
     for _, resource in module.resources:

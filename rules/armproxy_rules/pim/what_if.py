@@ -122,7 +122,9 @@ def _seems_dropped(written: Sequence[Any], shown: Sequence[Any]) -> bool:
         values = [value_at(properties, path) for properties in written]
         literal = [bool(value) and not is_expression(value) for value in values]
         kept = [bool(value_at(properties, path)) for properties in shown]
-        if (all(literal) and not all(kept)) or (any(literal) and not any(kept)):
+        lacks_some = all(literal) and not all(kept)
+        lacks_all = any(literal) and not any(kept)
+        if lacks_some or lacks_all:
             return True
     paths = ("", "/scheduleInfo", "/scheduleInfo/expiration")
     computed = any(is_expression(value_at(one, path)) for one in written for path in paths)

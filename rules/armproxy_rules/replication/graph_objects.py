@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from armproxy import GraphPath, Request, Response, text_at
-from armproxy_rules.replication.ledger import Creation, Ledger
+from armproxy_rules.replication.recent import Creation, RecentCreations
 from armproxy_rules.tables import GUID
 
 _ALTERNATE_KEYS = {"appid": "/appId", "uniquename": "/uniqueName", "id": "/userPrincipalName"}
@@ -60,7 +60,7 @@ def deleted_at(path: GraphPath, deletion: Request) -> list[str]:
     return [*names, *path.rest[-1:]] if path.rest else [*names, *filter(None, [path.key])]
 
 
-def record(request: Request, response: Response, ledger: Ledger) -> None:
+def record(request: Request, response: Response, recent: RecentCreations) -> None:
     """Remember the object that a 201 holds."""
     path = path_of(request)
     object_id = response.text("/id").lower()
@@ -68,18 +68,18 @@ def record(request: Request, response: Response, ledger: Ledger) -> None:
         return
     if path.rest == ("instantiate",):
         for collection, place in _INSTANTIATED.items():
-            _record_object(collection, response.get(place), ledger)
+            _record_object(collection, response.get(place), recent)
         return
     if not 0 < len(object_id) < _MAX_NAME:
         return
     own = _shortest(path, object_id) if request.method == "POST" else path
     if not own.rest:
-        _record_object(own.collection, response.json, ledger)
+        _record_object(own.collection, response.json, recent)
     elif request.method == "POST":
         *above, name = lineage_of(own)
         by_name = f"{above[-1]}/{response.text('/name').lower()[:_MAX_NAME]}"
         rests_on = (*above, name, by_name, object_id)
-        ledger.add([name], Creation(ledger.now(), rests_on, own.collection))
+        recent.add([name], Creation(recent.now(), rests_on, own.collection))
 
 
 def _keys_in(collection: str, body: Mapping[str, Any]) -> list[str]:
@@ -87,7 +87,7 @@ def _keys_in(collection: str, body: Mapping[str, Any]) -> list[str]:
     return [object_name(collection, name, key) for name, key in keys if 0 < len(key) < _MAX_NAME]
 
 
-def _record_object(collection: str, body: Mapping[str, Any], ledger: Ledger) -> None:
+def _record_object(collection: str, body: Mapping[str, Any], recent: RecentCreations) -> None:
     if not 0 < len(object_id := text_at(body, "/id").lower()) < _MAX_NAME:
         return
     names = [object_name(collection, "id", object_id), *_keys_in(collection, body)]
@@ -95,31 +95,31 @@ def _record_object(collection: str, body: Mapping[str, Any], ledger: Ledger) -> 
     if collection == "serviceprincipals":
         # Deleting an application deletes its service principal.
         application = object_name("applications", "appid", text_at(body, "/appId")[:_MAX_NAME])
-        known = ledger.known(application) or ledger.known(f"read {application}")
+        known = recent.known(application) or recent.known(f"read {application}")
         rests_on += known.rests_on if known else [application]
-    ledger.add(names, Creation(ledger.now(), tuple(rests_on), collection))
+    recent.add(names, Creation(recent.now(), tuple(rests_on), collection))
 
 
-def record_application(body: Mapping[str, Any], ledger: Ledger) -> None:
+def record_application(body: Mapping[str, Any], recent: RecentCreations) -> None:
     """An older application can be deleted by its object ID, which its service principal lacks."""
     keys = _keys_in("applications", body)
     if 0 < len(object_id := text_at(body, "/id").lower()) < _MAX_NAME:
-        ledger.add((f"read {key}" for key in keys), Creation(ledger.now(), (object_id, *keys)))
+        recent.add((f"read {key}" for key in keys), Creation(recent.now(), (object_id, *keys)))
 
 
-def forget_if_renamed(update: Request, ledger: Ledger) -> None:
+def forget_if_renamed(update: Request, recent: RecentCreations) -> None:
     """Its old key is gone, and a DELETE by the new one would go unnoticed."""
     path = path_of(update)
     if path is None or path.rest:
         return
     for name in lineage_of(path):
-        known = ledger.known(name)
+        known = recent.known(name)
         if known and not set(_keys_in(path.collection, update.json)) <= set(known.rests_on):
-            ledger.delete(name)
+            recent.delete(name)
 
 
-def find(path: GraphPath, name: str, ledger: Ledger) -> Creation | None:
+def find(path: GraphPath, name: str, recent: RecentCreations) -> Creation | None:
     """A new service principal is no user, so its ID stays missing under `users`."""
-    creation = ledger.new(name)
+    creation = recent.new(name)
     fits = creation and path.collection in (creation.collection, "directoryobjects")
     return creation if fits else None

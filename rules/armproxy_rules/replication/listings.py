@@ -6,7 +6,7 @@ from collections.abc import Collection
 from armproxy import Context, GraphPath, LookupFailedError, Request, Response, pointer, text_at
 from armproxy_rules.replication import graph_objects
 from armproxy_rules.replication.graph_objects import object_name
-from armproxy_rules.replication.ledger import Creation, Ledger
+from armproxy_rules.replication.recent import Creation, RecentCreations
 from armproxy_rules.tables import GUID, MAX_SECONDS, objects_in, texts_at
 
 _MAX_LINKS = 500
@@ -21,7 +21,7 @@ def record_links(
     request: Request,
     response: Response,
     relations: Collection[str],
-    ledger: Ledger,
+    recent: RecentCreations,
     context: Context,
 ) -> None:
     """Remember the members that a write added, through `$ref` or `@odata.bind`."""
@@ -38,15 +38,15 @@ def record_links(
         for link in texts_at(request.json, [place])[:_MAX_LINKS]:
             for member in GUID.findall(link.lower())[-1:]:
                 name = f"{listing}/{member}"
-                added[member] = Creation(ledger.now(), (above, listing, name, member), collection)
-                ledger.add([name], added[member])
+                added[member] = Creation(recent.now(), (above, listing, name, member), collection)
+                recent.add([name], added[member])
         if added:
             members = [*(context.memory.get(("links", listing), {}) | added).items()]
             context.memory.set(("links", listing), dict(members[-_MAX_LINKS:]), MAX_SECONDS)
 
 
 async def left_out(
-    request: Request, response: Response, ledger: Ledger, context: Context
+    request: Request, response: Response, recent: RecentCreations, context: Context
 ) -> Creation | None:
     """The new object or member that this listing would hold, had it replicated."""
     path = graph_objects.path_of(request)
@@ -57,13 +57,13 @@ async def left_out(
     by_name = _BY_NAME.fullmatch(condition) if path.key is None else None
     if by_name and response.get("/value") == []:
         return graph_objects.find(
-            path, object_name(path.collection, "displayname", by_name[1]), ledger
+            path, object_name(path.collection, "displayname", by_name[1]), recent
         )
     if condition and not by_id:
         return None
     if path.key is None and by_id:
         name = object_name(path.collection, by_id[1] or "appid", by_id[2])
-        creation = graph_objects.find(path, name, ledger)
+        creation = graph_objects.find(path, name, recent)
         return creation if creation and response.get("/value") == [] else None
     if len(path.rest) != 1 or (by_id and by_id[1] != "id"):
         return None
@@ -71,7 +71,7 @@ async def left_out(
     expected: dict[str, Creation] = {
         member: creation
         for member, creation in members.items()
-        if (not by_id or member == by_id[2]) and ledger.is_new(creation)
+        if (not by_id or member == by_id[2]) and recent.is_new(creation)
     }
     listed = _whole_listing(response) if expected else None
     for member, creation in expected.items():
@@ -80,12 +80,12 @@ async def left_out(
     return None
 
 
-def not_returned(request: Request, response: Response, ledger: Ledger) -> Creation | None:
+def not_returned(request: Request, response: Response, recent: RecentCreations) -> Creation | None:
     """A new object whose ID `getByIds` was asked for, and did not find."""
     listed, path = _whole_listing(response), graph_objects.path_of(request)
     kinds = {f"{kind.lower()}s" for kind in texts_at(request.json, ["/types/*"])}
     for asked in texts_at(request.json, ["/ids/*"]) if path and listed is not None else ():
-        creation = path and graph_objects.find(path, asked.lower(), ledger)
+        creation = path and graph_objects.find(path, asked.lower(), recent)
         is_wanted = creation and (not kinds or {creation.collection, "directoryobjects"} & kinds)
         if is_wanted and asked.lower() not in (listed or ()):
             return creation

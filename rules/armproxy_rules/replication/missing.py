@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from armproxy import Context, GraphPath, Request, ResourceId, Response
 from armproxy_rules.replication import graph_objects, references
-from armproxy_rules.replication.claims import Claim, claim_in
 from armproxy_rules.replication.graph_objects import object_name
-from armproxy_rules.replication.ledger import (
+from armproxy_rules.replication.not_found import NotFound, not_found_in
+from armproxy_rules.replication.recent import (
     Creation,
-    Ledger,
+    RecentCreations,
     lineage_of,
     names_without_scope,
     newest_of_all,
@@ -53,13 +53,13 @@ class Dependent(Symptom):
         if not self.references:
             raise ValueError("references needs at least one entry")
 
-    def new_reference(self, request: Request, ledger: Ledger) -> Creation | None:
+    def new_reference(self, request: Request, recent: RecentCreations) -> Creation | None:
         names = (
             _name_of(text, place)
             for place in self.references
             for text in texts_at(request.json, [place])[:_MAX_NAMES]
         )
-        return next(filter(None, map(ledger.new, names)), None)
+        return next(filter(None, map(recent.new, names)), None)
 
 
 def _name_of(reference: str, place: str) -> str:
@@ -81,30 +81,36 @@ DEPENDENTS = (
 
 
 async def in_error(
-    request: Request, response: Response, ledger: Ledger, context: Context
+    request: Request, response: Response, recent: RecentCreations, context: Context
 ) -> Creation | None:
     """`response` is the reply to `request`, or the failing poll of its operation."""
     path = graph_objects.path_of(request)
-    if response.status == 404 and (found := _in_404(request, path, response, ledger)):
+    if response.status == 404 and (found := _in_404(request, path, response, recent)):
         return found
-    if not (request.is_write or any(map(ledger.new, lineage_of(request.key)))):
+    if not (request.is_write or any(map(recent.new, lineage_of(request.key)))):
         return None  # The usual read before a create, whose message need not be searched.
-    claim = claim_in(response.error) if response.error else None
-    if claim is None:
+    not_found = not_found_in(response.error) if response.error else None
+    if not_found is None:
         return None
     if path:
-        return _in_graph_claim(path, request, claim, ledger) if request.is_write else None
-    blamed = references.missing_resources(request, claim)
-    found = newest_of_all(_new_resource(resource, request, ledger) for resource in blamed)
-    if found and "same region" in claim.text and await _is_elsewhere(blamed[0], request, context):
+        return _in_graph_not_found(path, request, not_found, recent) if request.is_write else None
+    blamed = references.missing_resources(request, not_found)
+    found = newest_of_all(_new_resource(resource, request, recent) for resource in blamed)
+    if (
+        found
+        and "same region" in not_found.text
+        and await _is_elsewhere(blamed[0], request, context)
+    ):
         return None
     return found
 
 
-def _new_resource(resource: ResourceId, request: Request, ledger: Ledger) -> Creation | None:
+def _new_resource(
+    resource: ResourceId, request: Request, recent: RecentCreations
+) -> Creation | None:
     # A body can refer to a role at another scope, but a read there need not ever find it.
     names = (resource.key, *(names_without_scope(resource) if request.method in WRITES else ()))
-    return next(filter(None, map(ledger.new, names)), None)
+    return next(filter(None, map(recent.new, names)), None)
 
 
 async def _is_elsewhere(resource: ResourceId, write: Request, context: Context) -> bool:
@@ -117,11 +123,11 @@ async def _is_elsewhere(resource: ResourceId, write: Request, context: Context) 
 
 
 def _in_404(
-    request: Request, path: GraphPath | None, response: Response, ledger: Ledger
+    request: Request, path: GraphPath | None, response: Response, recent: RecentCreations
 ) -> Creation | None:
     """Terraform reads each resource before it creates it, so a new ancestor is not enough."""
     if path:
-        return _in_graph_404(path, request, response, ledger)
+        return _in_graph_404(path, request, response, recent)
     resource = request.resource
     if resource is None:
         return None
@@ -133,45 +139,45 @@ def _in_404(
         blamed += (above for above in resource.lineage() if above.type.lower() == _GROUPS)
     elif "parentresourcenotfound" in codes and resource.parent:
         blamed.append(resource.parent)
-    return next(filter(None, (ledger.new(each.key) for each in blamed)), None)
+    return next(filter(None, (recent.new(each.key) for each in blamed)), None)
 
 
 def _in_graph_404(
-    path: GraphPath, request: Request, response: Response, ledger: Ledger
+    path: GraphPath, request: Request, response: Response, recent: RecentCreations
 ) -> Creation | None:
     if request.method == "DELETE":
         deleted = graph_objects.deleted_at(path, request)
-        if deleted and (doomed := graph_objects.find(path, deleted[0], ledger)):
+        if deleted and (doomed := graph_objects.find(path, deleted[0], recent)):
             return doomed
     if not response.error or response.error.codes.isdisjoint(_GRAPH_MISSING):
         return None
     names = graph_objects.lineage_of(path)
-    own = graph_objects.find(path, names[-1], ledger) if names else None
+    own = graph_objects.find(path, names[-1], recent) if names else None
     if own and not request.is_write:
         return own
     said = messages_of(response)
-    if names and f"'{path.key}'" in said and (above := graph_objects.find(path, names[0], ledger)):
+    if names and f"'{path.key}'" in said and (above := graph_objects.find(path, names[0], recent)):
         return above
     if own and path.rest and f"'{path.rest[-1]}'" in said:
         return own
     if request.is_write and (named := GUID.findall(said)[:_MAX_NAMES]):
-        linked = (ledger.new(guid) for guid in named if guid.encode() in request.lowered)
+        linked = (recent.new(guid) for guid in named if guid.encode() in request.lowered)
         return next(filter(None, linked), None)
     return None
 
 
-def _in_graph_claim(
-    path: GraphPath, write: Request, claim: Claim, ledger: Ledger
+def _in_graph_not_found(
+    path: GraphPath, write: Request, not_found: NotFound, recent: RecentCreations
 ) -> Creation | None:
     linked = GUID.findall(references.text_of(write))
-    if claim.mentioned:
-        named = references.missing_guids(claim).intersection([*linked, path.key])
+    if not_found.mentioned:
+        named = references.missing_guids(not_found).intersection([*linked, path.key])
         return newest_of_all(
-            ledger.new(guid) or ledger.new(object_name("applications", "appid", guid))
+            recent.new(guid) or recent.new(object_name("applications", "appid", guid))
             for guid in named
         )
-    if "objects being referenced" not in claim.text:
+    if "objects being referenced" not in not_found.text:
         return None
     # Graph does not say which end of the link it lacks. It names an ID that is simply wrong.
     ends = [*graph_objects.lineage_of(path)[:1], *linked]
-    return next(filter(None, map(ledger.new, ends)), None)
+    return next(filter(None, map(recent.new, ends)), None)

@@ -1,11 +1,15 @@
-"""Rule `principal-lag`."""
+"""Rule `principal-lag`.
+
+The same error means a principal that is too new and an ID that is wrong. The rule waits only for
+one that it saw being made, and otherwise says so at once.
+"""
 
 from dataclasses import dataclass
 
 from armproxy import Context, Decisions, Match, Note, Refuse, Request, Response, Retry, Service
 from armproxy_rules.replication import graph_objects, principals
-from armproxy_rules.replication.ledger import Creation, Ledger, newest_of_all
 from armproxy_rules.replication.principals import IDENTITIES
+from armproxy_rules.replication.recent import Creation, RecentCreations, newest_of_all
 from armproxy_rules.replication.removals import DELETIONS
 from armproxy_rules.replication.watcher import (
     FAILED_WRITES,
@@ -96,11 +100,11 @@ class PrincipalLag(Watcher):
         ]
 
     def remember(
-        self, write: Request, creation: Creation, ledger: Ledger, context: Context
+        self, write: Request, creation: Creation, recent: RecentCreations, context: Context
     ) -> None:
         creation.collection = "serviceprincipals"
         if principal := context.scratch.get("principal"):
-            ledger.add([principal, *context.scratch.get("other names", ())], creation)
+            recent.add([principal, *context.scratch.get("other names", ())], creation)
         else:
             principals.record_unnamed(write, creation, context)
 
@@ -122,35 +126,35 @@ class PrincipalLag(Watcher):
         if request.type in _CLIENTS and (request.graph is None or not request.graph.rest):
             principals.record_client_ids(request, response, context)
         if request.graph:
-            graph_objects.record(request, response, self.ledger(context))
+            graph_objects.record(request, response, self.recent(context))
         elif request.is_write and not (request.type or "").startswith(_TEMPLATES):
             identity = f"identity {request.key}"
             if request.type == IDENTITIES or b"systemassigned" in request.lowered:
                 context.scratch["principal"] = principals.principal_in(request.type, response)
                 context.scratch["other names"] = principals.names_in_graph(request, response)
-                self.watch(request, response, self.ledger(context), context, identity)
+                self.watch(request, response, self.recent(context), context, identity)
             elif request.text("/identity/type"):
-                self.ledger(context).delete(identity)
+                self.recent(context).delete(identity)
 
     async def _judge(
         self, write: Request, response: Response, context: Context, *, accepted: bool
     ) -> Decisions:
         if response.error and "principaltypenotsupported" in response.error.codes:
             return Note(_not_a_principal(guid_at(write.json, "/properties/principalId")))
-        ledger = self.ledger(context)
+        recent = self.recent(context)
         grant = next((g for g in self._grants if g.covers(write) and g.shows_in(response)), None)
         if grant:
             blamed = [guid_at(write.json, grant.principal)]
         elif not (blamed := principals.missing_in(write, response, context)):
             return None
-        found = {principal: await _new(principal, ledger, context) for principal in blamed}
+        found = {principal: await _new(principal, recent, context) for principal in blamed}
         if creation := newest_of_all(found.values()):
             principal = next(name for name, each in found.items() if each is creation)
             lag = (
-                f"The principal {principal} is new ({ledger.age(creation):.0f} s old), and may not "
+                f"The principal {principal} is new ({recent.age(creation):.0f} s old), and may not "
                 "have replicated yet."
             )
-            budget = ledger.budget_for(creation, self.settings.budget)
+            budget = recent.budget_for(creation, self.settings.budget)
             return second_run(lag) if accepted else Retry(lag, budget=budget)
         principal = next(name for name, each in found.items() if each is None)
         owner = principals.principal_of_client(principal, context) if principal else None
@@ -158,18 +162,18 @@ class PrincipalLag(Watcher):
             # Some providers do take a client ID, so this is no more than a hint.
             hint = f"{principal} is a client ID. If this field takes an object ID, use {owner}."
             return Note(hint) if owner else None
-        advice = _advice(principal, owner, ledger.known(principal))
+        advice = _advice(principal, owner, recent.known(principal))
         if self.settings.fail_fast and not accepted:
             # azurerm retries for as long as the error's text has Azure's code anywhere in it.
             return Refuse(f"Azure does not know the principal. {advice}", code=_STOP_CODE)
         return Note(advice)
 
 
-async def _new(principal: str, ledger: Ledger, context: Context) -> Creation | None:
+async def _new(principal: str, recent: RecentCreations, context: Context) -> Creation | None:
     if principal and principals.principal_of_client(principal, context) is None:
-        await principals.name_the_unnamed(principal, ledger, context)
-    creation = ledger.new(principal)
-    fits = creation and creation.collection in _PRINCIPALS and ledger.in_window(creation)
+        await principals.name_the_unnamed(principal, recent, context)
+    creation = recent.new(principal)
+    fits = creation and creation.collection in _PRINCIPALS and recent.in_window(creation)
     return creation if fits else None
 
 

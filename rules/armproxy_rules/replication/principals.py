@@ -6,9 +6,9 @@ from typing import Any
 
 from armproxy import Context, LookupFailedError, Request, Response
 from armproxy_rules.replication import references
-from armproxy_rules.replication.claims import claim_in
 from armproxy_rules.replication.graph_objects import object_name
-from armproxy_rules.replication.ledger import Creation, Ledger
+from armproxy_rules.replication.not_found import not_found_in
+from armproxy_rules.replication.recent import Creation, RecentCreations
 from armproxy_rules.tables import MAX_SECONDS, guid_at, objects_in
 
 IDENTITIES = "microsoft.managedidentity/userassignedidentities"
@@ -42,13 +42,13 @@ def missing_in(write: Request, response: Response, context: Context) -> list[str
     """The IDs in an ARM write that its error calls missing, with client IDs resolved if allowed."""
     # After a 5xx a write may have taken effect, whatever the message says.
     is_readable = write.resource and response.status < 500
-    claim = claim_in(response.error) if response.error and is_readable else None
-    if claim is None:
+    not_found = not_found_in(response.error) if response.error and is_readable else None
+    if not_found is None:
         return []
-    if named := references.missing_guids(claim):
+    if named := references.missing_guids(not_found):
         body = references.text_of(write)
         blamed = {guid for guid in named if f'"{guid}"' in body or write.key.endswith(guid)}
-    elif any(map(_PRINCIPAL_KIND.search, claim.kinds)):
+    elif any(map(_PRINCIPAL_KIND.search, not_found.kinds)):
         blamed = references.guids_under(_PRINCIPAL_FIELDS, write)
     else:
         return []
@@ -88,19 +88,19 @@ def record_unnamed(write: Request, creation: Creation, context: Context) -> None
     context.memory.set(_UNNAMED, dict([*waiting.items()][-_MAX_UNNAMED:]), MAX_SECONDS)
 
 
-async def name_the_unnamed(wanted: str, ledger: Ledger, context: Context) -> None:
+async def name_the_unnamed(wanted: str, recent: RecentCreations, context: Context) -> None:
     """Read those resources, newest first, until one has the wanted principal."""
     waiting = context.memory.get(_UNNAMED, {})
     for key, (target, creation) in reversed([*waiting.items()]):
-        if ledger.known(wanted):
+        if recent.known(wanted):
             return
-        if ledger.is_new(creation):
+        if recent.is_new(creation):
             try:
                 response = await context.get(target)
             except LookupFailedError:
                 return
             if principal := principal_in(Request("GET", target).type, response):
-                ledger.add([principal], creation)
+                recent.add([principal], creation)
             elif response.status == 404:
                 continue
         waiting.pop(key, None)

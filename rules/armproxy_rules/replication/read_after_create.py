@@ -1,4 +1,8 @@
-"""Rule `read-after-create`."""
+"""Rule `read-after-create`.
+
+A 404 is usually true, and Terraform reads before each create. So only what this caller has just
+made, and nobody has deleted since, is waited for.
+"""
 
 from dataclasses import dataclass
 
@@ -16,8 +20,8 @@ from armproxy import (
     effects,
 )
 from armproxy_rules.replication import graph_objects, listings, missing, removals, running, scopes
-from armproxy_rules.replication.ledger import Creation, Ledger, names_without_scope
 from armproxy_rules.replication.missing import DEPENDENTS, Dependent
+from armproxy_rules.replication.recent import Creation, RecentCreations, names_without_scope
 from armproxy_rules.replication.scopes import MANAGEMENT_GROUPS
 from armproxy_rules.replication.watcher import (
     FAILED_WRITES,
@@ -95,125 +99,125 @@ class ReadAfterCreate(Watcher):
         ]
 
     def remember(
-        self, write: Request, creation: Creation, ledger: Ledger, context: Context
+        self, write: Request, creation: Creation, recent: RecentCreations, context: Context
     ) -> None:
         other_names = names_without_scope(write.resource) if write.resource else ()
-        ledger.add([write.key, *other_names], creation)
-        running.take_failure(write, ledger, context)
+        recent.add([write.key, *other_names], creation)
+        running.take_failure(write, recent, context)
         if write.type == MANAGEMENT_GROUPS:
-            scopes.record_put(write, creation, ledger, context)
+            scopes.record_put(write, creation, recent, context)
 
     async def on_arrival(self, request: Request, context: Context) -> Decisions:
         # A client takes a DELETE's 404 for success, and would leave the new object behind.
-        ledger = self.ledger(context)
-        removed = removals.removed_by(request, ledger)
+        recent = self.recent(context)
+        removed = removals.removed_by(request, recent)
         for name in (*removed[:1], scopes.name_of(request.key)):
-            ledger.spare(name, removed)
+            recent.spare(name, removed)
         return await super().on_arrival(request, context)
 
     async def on_response(
         self, request: Request, response: Response, context: Context
     ) -> Decisions:
-        ledger = self.ledger(context)
+        recent = self.recent(context)
         if response.ok and effects.action_of(request) == "getbyids":
-            creation = listings.not_returned(request, response, ledger)
-            return await self._wait_for(creation, request, ledger, context) if creation else None
+            creation = listings.not_returned(request, response, recent)
+            return await self._wait_for(creation, request, recent, context) if creation else None
         if response.ok:
-            self._learn(request, response, ledger, context)
+            self._learn(request, response, recent, context)
         if write := failed_write(request, response, context):
             # The client sees the failure now, so the resource's 404 will be no news to it.
-            running.take_failure(write, ledger, context)
-            creation = await self._missing(write, response, ledger, context)
-            return second_run(_lag(creation, ledger)) if creation else None
+            running.take_failure(write, recent, context)
+            creation = await self._missing(write, response, recent, context)
+            return second_run(_lag(creation, recent)) if creation else None
         if (response.ok and request.is_write) or is_one_of(request.type, self.settings.skip_types):
             return None
         if retry := self._wait_for_access(request, response, context):
             return retry
         is_absent = request.method == "GET" and response.status == 404
-        if is_absent and (error := running.take_failure(request, ledger, context)):
+        if is_absent and (error := running.take_failure(request, recent, context)):
             return running.answer_with(error)
-        creation = await self._missing(request, response, ledger, context)
-        return await self._wait_for(creation, request, ledger, context) if creation else None
+        creation = await self._missing(request, response, recent, context)
+        return await self._wait_for(creation, request, recent, context) if creation else None
 
     async def on_operation_end(self, operation: Operation, context: Context) -> Decisions:
-        ledger, creation = self.ledger(context), context.scratch.get("creation")
-        was_awaited = creation and ledger.known(operation.request.key) is creation
+        recent, creation = self.recent(context), context.scratch.get("creation")
+        was_awaited = creation and recent.known(operation.request.key) is creation
         await super().on_operation_end(operation, context)
         if was_awaited and operation.outcome in (Outcome.FAILED, Outcome.CANCELED):
             error = operation.error or AzureError()
-            running.keep_failure(operation.request, error, ledger, context)
+            running.keep_failure(operation.request, error, recent, context)
         return None
 
     def _learn(
-        self, request: Request, response: Response, ledger: Ledger, context: Context
+        self, request: Request, response: Response, recent: RecentCreations, context: Context
     ) -> None:
         if not request.is_write:
             if request.type == MANAGEMENT_GROUPS:
-                scopes.record_read(request, ledger)
+                scopes.record_read(request, recent)
             elif request.type == "applications" and len(response.content) <= _MAX_READ_BYTES:
                 for body in objects_in(response.get("/value")) or [response.json]:
-                    graph_objects.record_application(body, ledger)
+                    graph_objects.record_application(body, recent)
             return
         self.watch_removal(request, context)
         if request.graph and request.method != "DELETE":
-            graph_objects.record(request, response, ledger)
-            graph_objects.forget_if_renamed(request, ledger)
-            listings.record_links(request, response, self._relations, ledger, context)
+            graph_objects.record(request, response, recent)
+            graph_objects.forget_if_renamed(request, recent)
+            listings.record_links(request, response, self._relations, recent, context)
         elif request.method == "PUT" and request.resource:
             ended, rests_on = removals.replaced_by(request, request.resource)
-            ledger.delete(*ended)
-            removals.note_ownership(request, request.resource, ledger)
-            self.watch(request, response, ledger, context, *rests_on)
+            recent.delete(*ended)
+            removals.note_ownership(request, request.resource, recent)
+            self.watch(request, response, recent, context, *rests_on)
 
     async def _missing(
-        self, request: Request, response: Response, ledger: Ledger, context: Context
+        self, request: Request, response: Response, recent: RecentCreations, context: Context
     ) -> Creation | None:
         if response.error is None:
-            return await listings.left_out(request, response, ledger, context)
+            return await listings.left_out(request, response, recent, context)
         # After a 5xx a write may have taken effect, whatever the message says.
         if response.status < 500 and (
-            found := await missing.in_error(request, response, ledger, context)
+            found := await missing.in_error(request, response, recent, context)
         ):
             return found
         rows = (row for row in self._dependents if row.covers(request) and row.shows_in(response))
-        return next(filter(None, (row.new_reference(request, ledger) for row in rows)), None)
+        return next(filter(None, (row.new_reference(request, recent) for row in rows)), None)
 
     def _wait_for_access(
         self, request: Request, response: Response, context: Context
     ) -> Retry | None:
         if response.status not in (400, 403):
             return None
-        ledger = Ledger(context, self.settings.management_group_window)
-        if creation := scopes.denied(request, response, ledger):
+        recent = RecentCreations(context, self.settings.management_group_window)
+        if creation := scopes.denied(request, response, recent):
             return Retry(
-                f"The management group is {ledger.age(creation):.0f} s old, and what it inherits "
+                f"The management group is {recent.age(creation):.0f} s old, and what it inherits "
                 "may not have reached it yet.",
-                budget=ledger.budget_for(creation, self.settings.management_group_budget),
+                budget=recent.budget_for(creation, self.settings.management_group_budget),
             )
         return None
 
     async def _wait_for(
-        self, creation: Creation, request: Request, ledger: Ledger, context: Context
+        self, creation: Creation, request: Request, recent: RecentCreations, context: Context
     ) -> Decisions:
         if creation.monitor:
             state = await running.state_of(creation.monitor, context)
             if state is None:
                 return Retry(
-                    f"Azure is still creating what it accepted {ledger.age(creation):.0f} s ago.",
+                    f"Azure is still creating what it accepted {recent.age(creation):.0f} s ago.",
                     budget=self.settings.operation_budget,
                 )
             if isinstance(state, AzureError):
-                if request.method != "GET" or ledger.known(request.key) is not creation:
+                if request.method != "GET" or recent.known(request.key) is not creation:
                     return None
-                ledger.delete(request.key)
+                recent.delete(request.key)
                 return running.answer_with(state)
             if state is Outcome.SUCCEEDED:
-                ledger.confirm(creation)
-            elif not ledger.in_window(creation):
+                recent.confirm(creation)
+            elif not recent.in_window(creation):
                 return None
-        budget = ledger.budget_for(creation, self.settings.budget)
-        return Retry(_lag(creation, ledger), budget=budget)
+        budget = recent.budget_for(creation, self.settings.budget)
+        return Retry(_lag(creation, recent), budget=budget)
 
 
-def _lag(creation: Creation, ledger: Ledger) -> str:
-    return f"Azure does not yet show an object that it confirmed {ledger.age(creation):.0f} s ago."
+def _lag(creation: Creation, recent: RecentCreations) -> str:
+    return f"Azure does not yet show an object that it confirmed {recent.age(creation):.0f} s ago."

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from armproxy import Request, ResourceId
-from armproxy_rules.replication.claims import Claim
+from armproxy_rules.replication.not_found import NotFound
 from armproxy_rules.tables import GUID, guid, guid_at, parsed_id
 
 _MAX_REFERENCES = 1000
@@ -27,29 +27,29 @@ def guids_under(fields: str, request: Request) -> set[str]:
     return set(re.findall(rf'"(?:{fields})"\s*:\s*"({GUID.pattern})"', text_of(request)))
 
 
-def missing_guids(claim: Claim) -> set[str]:
+def missing_guids(not_found: NotFound) -> set[str]:
     """Some messages leave the dashes out."""
-    return {found for name in claim.missing if (found := guid_at(name, ""))}
+    return {found for name in not_found.missing if (found := guid_at(name, ""))}
 
 
-def missing_resources(request: Request, claim: Claim) -> list[ResourceId]:
+def missing_resources(request: Request, not_found: NotFound) -> list[ResourceId]:
     """Those in the call's path or body, or above them, that the error calls missing."""
     in_body = _with_ancestors(resources_in(request))
     about = _with_ancestors([request.resource] if request.resource else []) + in_body
     if not request.is_write:
         # Terraform reads each child before it creates it, so only a full name may blame a parent.
-        full_names = {name for name in claim.missing if "/" in name}
+        full_names = {name for name in not_found.missing if "/" in name}
         return [resource for resource in about if _spellings(resource) & full_names]
-    if named := [resource for resource in about if _is_called_missing(resource, claim)]:
+    if named := [resource for resource in about if _is_called_missing(resource, not_found)]:
         return named
-    if claim.mentioned:
-        suspects = [resource for resource in about if _spellings(resource) & claim.mentioned]
+    if not_found.mentioned:
+        suspects = [resource for resource in about if _spellings(resource) & not_found.mentioned]
     else:
         suspects = in_body
     return [
         resource
         for resource in suspects
-        if any(kind.rstrip("ye").endswith(_stem(resource)) for kind in claim.kinds)
+        if any(kind.rstrip("ye").endswith(_stem(resource)) for kind in not_found.kinds)
     ]
 
 
@@ -70,9 +70,9 @@ def _spellings(resource: ResourceId) -> set[str]:
     return spellings | ({name.replace("-", "")} if guid(name) else set())
 
 
-def _is_called_missing(resource: ResourceId, claim: Claim) -> bool:
+def _is_called_missing(resource: ResourceId, not_found: NotFound) -> bool:
     # Things of different types often share a name, so a bare one needs its type before it.
     return any(
-        "/" in name or guid_at(name, "") or _stem(resource) in claim.missing[name]
-        for name in _spellings(resource) & claim.missing.keys()
+        "/" in name or guid_at(name, "") or _stem(resource) in not_found.missing[name]
+        for name in _spellings(resource) & not_found.missing.keys()
     )

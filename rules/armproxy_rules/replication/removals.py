@@ -2,7 +2,7 @@
 
 from armproxy import Match, Request, ResourceId, effects
 from armproxy_rules.replication import graph_objects, references
-from armproxy_rules.replication.ledger import Ledger, lineage_of, names_without_scope
+from armproxy_rules.replication.recent import RecentCreations, lineage_of, names_without_scope
 
 _DEPLOYMENTS = "microsoft.resources/deployments"
 _STACKS = "microsoft.resources/deploymentstacks"
@@ -13,7 +13,7 @@ DELETIONS = Match(service=None, methods={"DELETE"}, request_body=False)
 ACTIONS = Match(methods={"POST"}, statuses={200, 202, 204}, request_body=False)
 
 
-def removed_by(write: Request, ledger: Ledger) -> list[str]:
+def removed_by(write: Request, recent: RecentCreations) -> list[str]:
     if write.method == "PUT" and write.type not in (_DEPLOYMENTS, _STACKS):
         return []
     if path := graph_objects.path_of(write):
@@ -29,20 +29,20 @@ def removed_by(write: Request, ledger: Ledger) -> list[str]:
         names += [resource.key, *names_without_scope(resource)]
     if effects.deletes_by_action(write):
         names += map(str.lower, effects.ids_in(write.document))
-    names += [owned for name in names for owned in ledger.owned_by(name)]
+    names += [owned for name in names for owned in recent.owned_by(name)]
     if effects.host_emptied_by(write):
-        names += ledger.owned_by(_host_of(resource.key))
+        names += recent.owned_by(_host_of(resource.key))
     if resource.scope and _prunes_its_scope(write):
         names.append(resource.scope.key)
     return names
 
 
-def note_ownership(put: Request, resource: ResourceId, ledger: Ledger) -> None:
+def note_ownership(put: Request, resource: ResourceId, recent: RecentCreations) -> None:
     """What Azure will delete with it, such as a machine's interfaces or an app's plan."""
     if effects.may_own_others(resource.type):
-        ledger.set_owned(resource.key, effects.deleted_with(resource, put.document))
+        recent.set_owned(resource.key, effects.deleted_with(resource, put.document))
     if host := effects.host_of(resource.type):
-        ledger.set_owned(_host_of(resource.key), [put.text(host.field)])
+        recent.set_owned(_host_of(resource.key), [put.text(host.field)])
 
 
 def _host_of(key: str) -> str:

@@ -11,7 +11,7 @@ from armproxy import (
     Request,
     Response,
 )
-from armproxy_rules.replication.ledger import Creation, Ledger, lineage_of
+from armproxy_rules.replication.recent import Creation, RecentCreations, lineage_of
 
 _CREATE_FAILED = "The resource is missing because its create failed, so the client gets that error."
 _NEXT_POLL = 60
@@ -33,15 +33,17 @@ async def state_of(monitor: str, context: Context) -> AzureError | Outcome | Non
     return Outcome.SUCCEEDED if ended else None
 
 
-def keep_failure(write: Request, error: AzureError, ledger: Ledger, context: Context) -> None:
+def keep_failure(
+    write: Request, error: AzureError, recent: RecentCreations, context: Context
+) -> None:
     """For a client that polls only the resource, and so has not seen how its create ended."""
-    failed = Creation(ledger.now(), lineage_of(write.key))
+    failed = Creation(recent.now(), lineage_of(write.key))
     context.memory.set(("failure", write.key), (failed, error), _NEXT_POLL)
 
 
-def take_failure(request: Request, ledger: Ledger, context: Context) -> AzureError | None:
+def take_failure(request: Request, recent: RecentCreations, context: Context) -> AzureError | None:
     failed, error = context.memory.pop(("failure", request.key), (None, None))
-    return error if failed and ledger.stands(failed) else None
+    return error if failed and recent.stands(failed) else None
 
 
 def answer_with(error: AzureError, reason: str = _CREATE_FAILED) -> Answer:

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 
 from armproxy import Context, Request, ResourceId, Response
-from armproxy_rules.replication.ledger import Creation, Ledger, lineage_of
+from armproxy_rules.replication.recent import Creation, RecentCreations, lineage_of
 from armproxy_rules.tables import messages_of, parsed_id
 
 MANAGEMENT_GROUPS = "microsoft.management/managementgroups"
@@ -20,17 +20,17 @@ def name_of(key: str) -> str:
     return f"scope {key}"
 
 
-def record_read(read: Request, ledger: Ledger) -> None:
-    ledger.add([f"read {read.key}"], Creation(ledger.now(), lineage_of(read.key)))
+def record_read(read: Request, recent: RecentCreations) -> None:
+    recent.add([f"read {read.key}"], Creation(recent.now(), lineage_of(read.key)))
 
 
-def record_put(put: Request, creation: Creation, ledger: Ledger, context: Context) -> None:
+def record_put(put: Request, creation: Creation, recent: RecentCreations, context: Context) -> None:
     """Called when the PUT is accepted and again when it ends. An update makes nothing new."""
-    if context.scratch.setdefault("new scope", not ledger.known(f"read {put.key}")):
-        ledger.add([name_of(put.key)], replace(creation, monitor=""))
+    if context.scratch.setdefault("new scope", not recent.known(f"read {put.key}")):
+        recent.add([name_of(put.key)], replace(creation, monitor=""))
 
 
-def denied(request: Request, response: Response, ledger: Ledger) -> Creation | None:
+def denied(request: Request, response: Response, recent: RecentCreations) -> Creation | None:
     """The new management group at or below which Azure refused this call."""
     if response.error is None:
         return None
@@ -43,4 +43,4 @@ def denied(request: Request, response: Response, ledger: Ledger) -> Creation | N
     elif not ("out of scope" in said and "hierarchy" in said):
         return None
     groups = (a for a in scope.lineage() if a.type.lower() == MANAGEMENT_GROUPS) if scope else ()
-    return next(filter(None, (ledger.new(name_of(group.key)) for group in groups)), None)
+    return next(filter(None, (recent.new(name_of(group.key)) for group in groups)), None)

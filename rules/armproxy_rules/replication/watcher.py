@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from armproxy import Context, Decisions, Match, Note, Operation, Outcome, Request, Response, Rule
-from armproxy_rules.replication.ledger import MEMORY_NAME, Creation, Ledger, lineage_of
+from armproxy_rules.replication.recent import MEMORY_NAME, Creation, RecentCreations, lineage_of
 from armproxy_rules.replication.removals import removed_by
 
 WRITES = frozenset({"PUT", "PATCH", "POST"})
@@ -29,65 +29,70 @@ class Watcher(Rule, ABC):
 
     memory_name = MEMORY_NAME
 
-    def ledger(self, context: Context) -> Ledger:
-        return Ledger(context, self.settings.window)
+    def recent(self, context: Context) -> RecentCreations:
+        return RecentCreations(context, self.settings.window)
 
     @abstractmethod
     def remember(
-        self, write: Request, creation: Creation, ledger: Ledger, context: Context
+        self, write: Request, creation: Creation, recent: RecentCreations, context: Context
     ) -> None:
         """Take note of an ARM resource, when its write is accepted and again when that ends."""
 
     async def on_arrival(self, request: Request, context: Context) -> Decisions:
         # Not only on the reply, which can be lost although the deletion went through.
-        ledger = self.ledger(context)
-        ledger.delete(*removed_by(request, ledger))
+        recent = self.recent(context)
+        recent.delete(*removed_by(request, recent))
         return None
 
     def watch_removal(self, request: Request, context: Context) -> None:
         """Take in a write's successful reply. What was created since it arrived goes too."""
-        ledger, operation = self.ledger(context), context.operation
-        if not (names := removed_by(request, ledger)):
+        recent, operation = self.recent(context), context.operation
+        if not (names := removed_by(request, recent)):
             return
-        ledger.delete(*names)
+        recent.delete(*names)
         if operation and operation.outcome is None:
             context.scratch["removed"] = names
             if request.method == "DELETE":
-                ledger.begin_deletion(*names)
+                recent.begin_deletion(*names)
 
     def watch(
-        self, request: Request, response: Response, ledger: Ledger, context: Context, *rests_on: str
+        self,
+        request: Request,
+        response: Response,
+        recent: RecentCreations,
+        context: Context,
+        *rests_on: str,
     ) -> None:
         """Take in an ARM write's successful reply."""
         if not (request.resource and request.resource.name):
             return
         operation = context.operation
         # Azure refuses to write what it is still deleting.
-        ledger.end_deletion(request.key, *rests_on)
+        recent.end_deletion(request.key, *rests_on)
         if response.error and (not operation or operation.outcome):
-            ledger.delete(request.key)
+            recent.delete(request.key)
             return
-        creation = Creation(ledger.now(), (*lineage_of(request.key), *rests_on))
+        creation = Creation(recent.now(), (*lineage_of(request.key), *rests_on))
         if operation:
             headers = response.headers
             creation.monitor = headers.get("Azure-AsyncOperation") or headers.get("Location")
             context.scratch["creation"] = creation
-        self.remember(request, creation, ledger, context)
+        self.remember(request, creation, recent, context)
 
     async def on_operation_end(self, operation: Operation, context: Context) -> Decisions:
-        ledger, removed = self.ledger(context), context.scratch.get("removed", ())
+        recent, removed = self.recent(context), context.scratch.get("removed", ())
         if operation.request.method == "DELETE":
-            ledger.end_deletion(*removed)
+            recent.end_deletion(*removed)
         else:
-            ledger.delete(*removed)
+            recent.delete(*removed)
         creation: Creation | None = context.scratch.get("creation")
-        if creation is None or not ledger.stands(creation):
+        if creation is None or not recent.stands(creation):
             return None
         if operation.outcome is Outcome.SUCCEEDED:
-            ledger.confirm(creation)
-            self.remember(operation.request, creation, ledger, context)
+            recent.confirm(creation)
+            self.remember(operation.request, creation, recent, context)
         elif operation.outcome is Outcome.UNKNOWN:
             creation.monitor = ""
         else:
-            ledger.delete(operation.request.key)
+            recent.delete(operation.request.key)
         return None

@@ -145,10 +145,6 @@ def has_inner_scope(template: Any, properties: Any) -> bool:
     return scope == "inner" if scope else text_at(template, "/languageVersion").startswith("2.")
 
 
-def templates_in(template: Any) -> Iterator[Any]:
-    return (module.template for module in modules_in(template))
-
-
 def check_skippable(request: Request, template: Any) -> None:
     """Raises UntouchableError if a skip could delete something, or if a part cannot be seen."""
     if request.type == STACKS:

@@ -8,7 +8,7 @@ from typing import Any
 
 from armproxy import LookupFailedError, Request, Response, is_throttling
 from armproxy_rules.busy_parent.families import FAMILIES
-from armproxy_rules.verify.belief import Belief, Seen, Tenant, conclusive, create, succeeded
+from armproxy_rules.verify.assumption import Assumption, Seen, Tenant, conclusive, create, succeeded
 
 _QUERY = "?api-version=2024-05-01"
 _AT_ONCE = 6
@@ -104,9 +104,9 @@ async def _busy(parent: _Parent, tenant: Tenant) -> Seen:
 
 
 _OTHERS = sorted(_FAMILIES.keys() - {parent.family for parent in _PARENTS})
-BELIEFS = (
+ASSUMPTIONS = (
     *(
-        Belief(
+        Assumption(
             f"busy-{parent.family}",
             f"Of parallel {parent.children}, a refused one has a listed code, has no effect, "
             "and passes once the others end.",
@@ -115,7 +115,7 @@ BELIEFS = (
         )
         for parent in _PARENTS
     ),
-    Belief(
+    Assumption(
         "busy-others",
         f"The same holds for {', '.join(_OTHERS)}.",
         "There is no check for these. Most cost money, grant access or lie outside a group.",

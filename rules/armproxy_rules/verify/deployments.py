@@ -17,7 +17,7 @@ from armproxy_rules.templates.skips import without_skips
 from armproxy_rules.templates.what_if import ask_what_if
 from armproxy_rules.verify import grant as grants
 from armproxy_rules.verify import templates
-from armproxy_rules.verify.belief import Belief, Check, Seen, Tenant, conclusive, succeeded
+from armproxy_rules.verify.assumption import Assumption, Check, Seen, Tenant, conclusive, succeeded
 from armproxy_rules.verify.grant import Grant, granted, new_name
 
 _CREATES = (*grants.CREATES, "Template deployments that ask for that same grant again")
@@ -178,4 +178,6 @@ _CHECKS: dict[str, tuple[str, Check]] = {
     "export": ("exportTemplate returns the condition character for character.", _export),
     "reference": ("reference() reads the stored request when its own is skipped.", _reference),
 }
-BELIEFS = tuple(Belief(name, text, check, _CREATES) for name, (text, check) in _CHECKS.items())
+ASSUMPTIONS = tuple(
+    Assumption(name, text, check, _CREATES) for name, (text, check) in _CHECKS.items()
+)

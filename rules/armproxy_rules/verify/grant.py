@@ -8,7 +8,7 @@ from armproxy import LookupFailedError, Request, ResourceId
 from armproxy_rules.pim.access import Kind, role_id_at
 from armproxy_rules.pim.documents import GRANTED, Intent, read_intent
 from armproxy_rules.tables import guid
-from armproxy_rules.verify.belief import Tenant, conclusive
+from armproxy_rules.verify.assumption import Tenant, conclusive
 
 API_VERSION = "2020-10-01"
 CREATES = (

@@ -6,7 +6,7 @@ from armproxy_rules.pim.comparison import State, Verdict
 from armproxy_rules.pim.documents import is_name_taken
 from armproxy_rules.pim.duplicate import Settings
 from armproxy_rules.pim.lookups import verdicts_on
-from armproxy_rules.verify.belief import Belief, Seen, Tenant, conclusive, succeeded
+from armproxy_rules.verify.assumption import Assumption, Seen, Tenant, conclusive, succeeded
 from armproxy_rules.verify.grant import CREATES, Grant, granted, new_name
 
 _REMOVAL_TRIES = 16
@@ -88,19 +88,19 @@ async def _old_name(tenant: Tenant) -> Seen:
 
 
 REQUESTS = (
-    Belief(
+    Assumption(
         "pim-schedule",
         "A new grant is soon listed with the schedule that was asked for.",
         _schedule,
         CREATES,
     ),
-    Belief(
+    Assumption(
         "pim-conflict",
         "A repeated PIM request gets a 409 whose message has the request's name.",
         _same_name,
         CREATES,
     ),
-    Belief(
+    Assumption(
         "pim-new-name",
         "The same request under a new name gets 400 RoleAssignmentExists.",
         _new_name,
@@ -108,8 +108,8 @@ REQUESTS = (
     ),
 )
 REMOVAL = (
-    Belief("pim-removal", "A removal soon shows in PIM's listings.", _removal, CREATES),
-    Belief(
+    Assumption("pim-removal", "A removal soon shows in PIM's listings.", _removal, CREATES),
+    Assumption(
         "pim-old-name",
         "After a removal, the old request still gets its 409, and the rule lets that stand.",
         _old_name,

@@ -4,7 +4,7 @@ from typing import Any
 
 from armproxy import Answer, LookupFailedError, Request, Response
 from armproxy_rules.storage_sync import StorageSync
-from armproxy_rules.verify.belief import Belief, Seen, Tenant, conclusive, create, succeeded
+from armproxy_rules.verify.assumption import Assumption, Seen, Tenant, conclusive, create, succeeded
 
 _CREATES = ("A Storage Sync Service with one sync group, and no server or storage account",)
 _SERVICE = "providers/Microsoft.StorageSync/storageSyncServices/verify"
@@ -57,21 +57,23 @@ async def _tags(tenant: Tenant) -> Seen:
     return not is_kept, f"Azure {'kept' if is_kept else 'dropped'} the tag."
 
 
-BELIEFS = (
-    Belief(
+ASSUMPTIONS = (
+    Assumption(
         "sync-unchanged",
         "Azure's copy of a sync group matches the PUT that made it, with empty tags or none.",
         _unchanged,
         _CREATES,
     ),
-    Belief("sync-untagged", "A sync group takes a second PUT without tags.", _untagged, _CREATES),
-    Belief(
+    Assumption(
+        "sync-untagged", "A sync group takes a second PUT without tags.", _untagged, _CREATES
+    ),
+    Assumption(
         "sync-tags",
         "Azure drops a sync group's tags, or refuses them with the error that the rule explains.",
         _tags,
         _CREATES,
     ),
-    Belief(
+    Assumption(
         "sync-server-endpoint",
         "A server endpoint has the rule's defaults, and a PATCH escapes the error about tags.",
         "It needs a registered Windows server and a file share, which cost money.",

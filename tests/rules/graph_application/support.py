@@ -6,7 +6,7 @@ from armproxy import Response, stacks
 from armproxy.simulator.services.graph_applications import GraphApplications
 from armproxy.testing import GRAPH, Harness
 from armproxy_rules.graph_application import GraphApplication
-from armproxy_rules.graph_application.settings import Settings
+from armproxy_rules.graph_application.knowledge import Settings
 from armproxy_rules.graph_application.states import ownership_in
 
 ID = "0a0a0a0a-0000-4000-8000-00000000000a"

@@ -5,6 +5,8 @@ from armproxy.simulator import SUBSCRIPTION
 from armproxy.simulator.services.pim import Pim
 from armproxy.simulator.services.role_definitions import READER, role_id
 from armproxy.testing import GROUP, Harness
+from armproxy_rules.pim.references import Reading, reading_in
+from armproxy_rules.templates.modules import UntouchableError
 
 ELIGIBLE = "Microsoft.Authorization/roleEligibilityScheduleRequests"
 ACTIVE = "Microsoft.Authorization/roleAssignmentScheduleRequests"
@@ -115,3 +117,10 @@ class Tenant(Harness):
     @property
     def reasons(self):
         return " ".join(record["reason"] for record in self.decisions)
+
+
+def may_read_pim(template):
+    try:
+        return reading_in(template) is not Reading.NONE
+    except UntouchableError:
+        return True

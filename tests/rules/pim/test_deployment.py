@@ -4,7 +4,7 @@ import json
 import pytest
 
 from armproxy import Response
-from armproxy.ports import Client
+from armproxy.interfaces import Client
 from armproxy.simulator.services.deployments import Deployments
 from armproxy_rules.pim import PimDeployment
 from armproxy_rules.templates import modules, skips

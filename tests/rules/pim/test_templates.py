@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from armproxy import dumps, loads
-from armproxy_rules.pim import origins
+from armproxy_rules.pim import data_flow
 from armproxy_rules.pim.access import Kind
-from armproxy_rules.pim.references import Reading, may_read_pim, reading_in
+from armproxy_rules.pim.references import Reading, reading_in
 from armproxy_rules.pim.templates import with_skips
 from armproxy_rules.templates.modules import UntouchableError
 from armproxy_rules.templates.skips import without_skips
-from tests.rules.pim.kit import ACTIVE, ELIGIBLE, declared, escaped, module, name, url
+from tests.rules.pim.kit import ACTIVE, ELIGIBLE, declared, escaped, may_read_pim, module, name, url
 
 NAMES = [name(number) for number in range(3)]
 EVERY_NAME = dict.fromkeys(Kind, NAMES)
@@ -213,7 +213,7 @@ def test_a_cycle_and_a_deep_expression_end():
 
 
 def test_a_template_whose_paths_multiply_is_given_up(monkeypatch):
-    monkeypatch.setattr(origins, "MAX_STEPS", 20_000)
+    monkeypatch.setattr(data_flow, "MAX_STEPS", 20_000)
     members = ", ".join(f"variables('v').k{n}" for n in range(20))
     with pytest.raises(UntouchableError, match="too many to follow"):
         reading("variables('v')", variables={"v": f"[coalesce({members})]"})

@@ -2,15 +2,16 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 
 from armproxy.api import Headers, Request, Response, Service
 from armproxy.app import own_credential
 from armproxy.cli.checks import Result
+from armproxy.cli.client_environment import inherited_no_proxy, would_bypass
 from armproxy.config import Settings
+from armproxy.interfaces import SendError, UnreachableError
 from armproxy.operations.credential import CredentialError, OwnCredential
-from armproxy.ports import SendError, UnreachableError
-from armproxy.protocol.clouds import CLOUDS
+from armproxy.protocol.clouds import CLOUDS, Hosts
 from armproxy.transport.client import Upstream
 from armproxy.transport.dialer import Dialer
 
@@ -27,6 +28,32 @@ _CREDENTIAL_FIXES = {
     "azure-cli": "Put az on the PATH, and run `az login`.",
     "default": "Name the credential that you mean with --credential, and run doctor again.",
 }
+
+
+def check_proxy_variables(environment: Mapping[str, str], has_proxy: bool) -> Iterator[Result]:
+    for name in ("HTTPS_PROXY", "NO_PROXY"):
+        upper, lower = environment.get(name), environment.get(name.lower())
+        if upper and lower and upper != lower:
+            text = f"{name} and {name.lower()} differ, and tools disagree on which counts."
+            subject = "NO_PROXY" if name == "NO_PROXY" else "upstream proxy"
+            yield Result("warning", subject, text, f"Give both one value. armproxy reads {name}.")
+    others = [name for name in environment if name.upper() in ("HTTP_PROXY", "ALL_PROXY")]
+    if not has_proxy and any(environment[name] for name in others):
+        text = f"{others[0]} is set, but armproxy reads only HTTPS_PROXY."
+        fix = "If Azure lies behind that proxy, set HTTPS_PROXY or --upstream-proxy."
+        yield Result("warning", "upstream proxy", text, fix)
+
+
+def check_no_proxy(environment: Mapping[str, str], hosts: Hosts) -> Result:
+    covering = [entry for entry in inherited_no_proxy(environment) if would_bypass(entry, hosts)]
+    if not covering:
+        return Result("ok", "NO_PROXY", "No entry covers ARM or Graph.")
+    text = f"{', '.join(covering)} can send calls to ARM or Graph around a proxy."
+    fix = (
+        "`run` and `env` drop such entries for your tools. If you set HTTPS_PROXY yourself, drop "
+        "them too. armproxy itself obeys them for its upstream connections."
+    )
+    return Result("warning", "NO_PROXY", text, fix)
 
 
 async def check_network(settings: Settings, dialer: Dialer) -> AsyncIterator[Result]:

@@ -11,11 +11,10 @@ from armproxy.app import certificate_names, run_loop
 from armproxy.cli import options
 from armproxy.cli.checks import Result
 from armproxy.cli.checks.authority import check_authority, check_trust_variables
-from armproxy.cli.checks.network import check_network
+from armproxy.cli.checks.network import check_network, check_no_proxy, check_proxy_variables
 from armproxy.cli.checks.settings import check_settings, check_variables
-from armproxy.cli.checks.variables import check_no_proxy, check_proxy_variables
-from armproxy.cli.output import inert
 from armproxy.errors import SettingsError
+from armproxy.output import inert
 from armproxy.reports.wording import counted
 from armproxy.transport import nesting
 from armproxy.transport.dialer import Dialer, inherited

@@ -8,14 +8,14 @@ import click
 
 from armproxy.api import Service
 from armproxy.cli import client_environment, options, shells
-from armproxy.cli.ci.services import github_command
-from armproxy.cli.daemon import listeners_file
-from armproxy.cli.daemon.listeners_file import Address
-from armproxy.cli.daemon.probe import Reception, knock
-from armproxy.cli.output import emit, say
-from armproxy.cli.registration import without_registration
+from armproxy.cli.ci_services import github_command
+from armproxy.cli.client_environment import without_registration
 from armproxy.errors import SettingsError
+from armproxy.output import emit, say
 from armproxy.protocol.clouds import Hosts
+from armproxy.sidecar import listeners_file
+from armproxy.sidecar.client import Reception, knock
+from armproxy.sidecar.listeners_file import Address
 from armproxy.tls import trust
 from armproxy.tls.authority import BUNDLE_FILE
 from armproxy.transport import addresses

@@ -7,8 +7,8 @@ import click
 
 from armproxy.audit.records import Reload
 from armproxy.cli import options
-from armproxy.cli.daemon.asking import ask
-from armproxy.cli.output import say
+from armproxy.output import say
+from armproxy.sidecar.client import ask
 from armproxy.sidecar.status import reload_warnings
 
 

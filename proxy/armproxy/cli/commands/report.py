@@ -8,9 +8,9 @@ from typing import Any, get_args
 
 import click
 
-from armproxy.cli.logs import by_file, logs_argument, opened_log, tail_of
-from armproxy.cli.output import say
+from armproxy.cli.logs import by_file, logs_argument, opened_log
 from armproxy.errors import SettingsError
+from armproxy.output import say
 from armproxy.reports import as_html, as_json, as_markdown, as_text
 from armproxy.reports.aggregate import DEFAULT_LIMIT, MAX_ROWS, Aggregate
 from armproxy.reports.filters import LAST_RUN, Filters
@@ -98,8 +98,6 @@ def command(
 
 
 def _read(logs: list[str], aggregate: Aggregate) -> Report:
-    with tail_of(logs[-1]) as tail:
-        aggregate.preview(tail)
     for log in logs:
         with opened_log(log) as (name, stream):
             aggregate.read(name, stream)

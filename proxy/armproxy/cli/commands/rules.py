@@ -11,7 +11,6 @@ from armproxy.api import Rule
 from armproxy.cli import options
 from armproxy.cli.rules_try import try_command
 from armproxy.config import Configuration
-from armproxy.config.catalog import switch_names
 from armproxy.errors import unknown
 from armproxy.protocol.text import one_line
 
@@ -81,7 +80,7 @@ def _explain(kind: type[Rule], configuration: Configuration) -> None:
     protective = " It is protective: if it fails, the request is refused." if is_protective else ""
     click.echo(f"\nPriority {kind.priority}, time limit {kind.time_limit:g} s.{protective}")
     click.echo(f"\n[rules.{kind.id}]\nenabled = {'true' if rule else 'false'}")
-    if rule and rule.observes_only and "mode" in switch_names(kind):
+    if rule and rule.observes_only:
         click.echo('mode = "observe"')
     settings = rule.settings if rule else kind.settings_type()
     for setting in dataclasses.fields(settings):

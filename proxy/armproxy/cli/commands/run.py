@@ -10,16 +10,15 @@ from typing import Any
 import click
 
 from armproxy.api import Run
-from armproxy.app import Proxy, certificate_names, run_loop
-from armproxy.cli import client_environment, options
+from armproxy.app import Proxy, announce, certificate_names, run_loop, say_ending
+from armproxy.cli import ci_services, client_environment, options
 from armproxy.cli.child import Child, on_stop_signals
-from armproxy.cli.ci import services
-from armproxy.cli.output import announce, say, say_ending
-from armproxy.cli.registration import without_registration
+from armproxy.cli.client_environment import without_registration
 from armproxy.cli.trust_commands import trust_commands
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
 from armproxy.files import temporary_folder
+from armproxy.output import say
 from armproxy.tls import key_folders
 from armproxy.tls.authority import (
     BUNDLE_FILE,
@@ -150,10 +149,10 @@ async def _run(
     say_ending(ending)
     # With -detailed-exitcode, a plan's own 2 would pass for a success.
     code = 1 if proxy.plans.is_refused else run.exit_code or int(ending.failed)
-    if flags["ci_report"] and services.is_listening():
-        from armproxy.cli.ci.report import report_of
+    if flags["ci_report"] and ci_services.is_listening():
+        from armproxy.reports.ci import report_of
 
-        services.publish(report_of(ending, failed=code != 0))
+        ci_services.publish(report_of(ending, failed=code != 0))
     return code
 
 

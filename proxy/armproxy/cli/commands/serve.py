@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from armproxy.app import Proxy, run_loop
+from armproxy.app import Proxy, announce, run_loop, say_ending
 from armproxy.cli import options
 from armproxy.cli.child import on_stop_signals
-from armproxy.cli.daemon import listeners_file
-from armproxy.cli.output import announce, say, say_ending
 from armproxy.config import Configuration
 from armproxy.errors import SettingsError
+from armproxy.output import say
+from armproxy.sidecar import listeners_file
 from armproxy.sidecar.control import Control
-from armproxy.sidecar.custody import Custody
+from armproxy.sidecar.renewal import Renewal
 from armproxy.transport import addresses
 from armproxy.transport.access import Access
 from armproxy.transport.dialer import Dialer
 
 if TYPE_CHECKING:
-    from armproxy.cli.daemon.detached import Detached
+    from armproxy.sidecar.detached import Detached
 
 _IN_BACKGROUND = "--in-background"
 
@@ -78,7 +78,7 @@ def command(**flags: Any) -> None:
     if not flags["detach"]:
         sys.exit(run_loop(_serve(options.configure(flags), flags)))
 
-    from armproxy.cli.daemon.detached import Detached
+    from armproxy.sidecar.detached import Detached
 
     detached = Detached(flags["ca_dir"])
     if not flags["in_background"]:
@@ -113,9 +113,9 @@ async def _serve(
     on_stop_signals(lambda _: (hurry if stopping.is_set() else stopping).set())
 
     announce(configuration)
-    custody = Custody(flags["ca_dir"], flags["ca_key_dir"], configuration.settings, say)
-    proxy = Proxy(configuration, custody.serving, access, say, verbose=flags["verbose"])
-    control = Control(proxy, custody, partial(options.configure, flags), say)
+    renewal = Renewal(flags["ca_dir"], flags["ca_key_dir"], configuration.settings, say)
+    proxy = Proxy(configuration, renewal.serving, access, say, verbose=flags["verbose"])
+    control = Control(proxy, renewal, partial(options.configure, flags), say)
     proxy.listeners.pages = control.page
     if sys.platform != "win32":
         loop = asyncio.get_running_loop()
@@ -135,7 +135,7 @@ async def _serve(
     proxy.start()
     say(f"Listening on http://{addresses.join_authority(host, port)}{where}")
 
-    chores = [asyncio.create_task(custody.keep(proxy.tls))]
+    chores = [asyncio.create_task(renewal.keep(proxy.tls))]
     if detached:
         chores.append(asyncio.create_task(detached.attend(stopping, hurry)))
     await stopping.wait()

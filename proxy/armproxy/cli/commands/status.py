@@ -6,8 +6,8 @@ import click
 import msgspec
 
 from armproxy.cli import options
-from armproxy.cli.daemon.asking import ask
 from armproxy.sidecar import status
+from armproxy.sidecar.client import ask
 
 
 @click.command()

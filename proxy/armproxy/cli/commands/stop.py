@@ -5,11 +5,10 @@ from pathlib import Path
 
 import click
 
-from armproxy.cli import options
-from armproxy.cli.ci import services
-from armproxy.cli.ci.report import Annotation, Report
-from armproxy.cli.daemon.detached import Detached
-from armproxy.cli.output import say
+from armproxy.cli import ci_services, options
+from armproxy.output import say
+from armproxy.reports.ci import Annotation, Report
+from armproxy.sidecar.detached import Detached
 
 _HURRY_TIME = 15
 _DIED = "The proxy had died before it was stopped. The audit log has what it did until then."
@@ -31,5 +30,5 @@ def command(ca_dir: Path, timeout: float | None, ci_report: bool) -> None:
         say(f"error: {_DIED}")
         report = Report(True, f"### armproxy\n\n{_DIED}\n", [Annotation("error", _DIED)])
     if ci_report:
-        services.publish(report)
+        ci_services.publish(report)
     sys.exit(int(report.failed))

@@ -13,16 +13,16 @@ import click
 from armproxy.app import own_credential, run_loop
 from armproxy.cli import options
 from armproxy.cli.child import on_stop_signals
-from armproxy.cli.output import say
 from armproxy.config import Settings
 from armproxy.errors import SettingsError
+from armproxy.interfaces import Clock
 from armproxy.operations.credential import CredentialError
-from armproxy.ports import Clock
+from armproxy.output import say
 from armproxy.protocol.clouds import CLOUDS
 from armproxy.transport.client import Upstream
 from armproxy.transport.dialer import Dialer
 from armproxy.verify import wording
-from armproxy.verify.beliefs import Belief, installed
+from armproxy.verify.assumptions import Assumption, installed
 from armproxy.verify.connection import Connection
 from armproxy.verify.runner import Results, Runner, Verdict
 from armproxy.verify.scratch import new_group
@@ -63,14 +63,14 @@ def command(
     yes: bool,
     **flags: Any,
 ) -> None:
-    """Check on your own tenant what the rules believe about Azure.
+    """Check on your own tenant what the rules assume about Azure.
 
     It works in one new resource group, which it deletes again, and prints a result that holds no
     IDs. It logs in with --credential, or else as az does.
     """
-    beliefs = installed()
+    assumptions = installed()
     if not yes:
-        click.echo(wording.plan(beliefs))
+        click.echo(wording.plan(assumptions))
         click.echo("Nothing was sent. To go ahead, give --subscription, --location and --yes.")
         return
     if not (subscription and location):
@@ -78,8 +78,8 @@ def command(
     settings = options.configure(flags).settings
     settings = replace(settings, credential=settings.credential or "azure-cli")
     group = new_group(str(subscription))
-    say(wording.plan(beliefs))
-    results, signals = run_loop(_verify(beliefs, settings, group, location, dict(tags)))
+    say(wording.plan(assumptions))
+    results, signals = run_loop(_verify(assumptions, settings, group, location, dict(tags)))
     if results.left:
         name = group.rpartition("/")[2]
         say(
@@ -93,7 +93,7 @@ def command(
 
 
 async def _verify(
-    beliefs: Sequence[Belief],
+    assumptions: Sequence[Assumption],
     settings: Settings,
     group: str,
     location: str,
@@ -104,7 +104,7 @@ async def _verify(
     assert credential
     host = CLOUDS[settings.cloud].arm
     connection = Connection(host, upstream.send, credential.token, Clock(), say)
-    runner = Runner(beliefs, Tenant(connection, group, location), tags, say)
+    runner = Runner(assumptions, Tenant(connection, group, location), tags, say)
     signals: list[int] = []
 
     def interrupt(number: int) -> None:

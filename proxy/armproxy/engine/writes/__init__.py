@@ -3,7 +3,7 @@
 Nothing here does I/O. `engine/waits.py` makes the reads, and does the waiting.
 """
 
-from armproxy.engine.writes.footprints import Footprint
+from armproxy.engine.writes.changes import Change
 from armproxy.engine.writes.table import State, Write, Writes
 
-__all__ = ["Footprint", "State", "Write", "Writes"]
+__all__ = ["Change", "State", "Write", "Writes"]

@@ -51,7 +51,7 @@ def overlapping_write(write: Write, writes: Writes) -> str | None:
     for other in (*writes.since(write.arrived), *writes.lost(), *strangers):
         if write.overlaps(other) and not (_gives_way(other, write) or _is_awaited(other, write)):
             which = "a later write" if other.arrived > write.arrived else "another write"
-            return f"it could undo {which} to the same resource ({other.footprint})"
+            return f"it could undo {which} to the same resource ({other.change})"
     return None
 
 
@@ -93,7 +93,7 @@ def removed_entry(write: Write, request: Request, stored: Response) -> str | Non
 
 def unknown_twin(write: Write, writes: Writes) -> str | None:
     """Clause 4. The client's repeat is refused as busy just because its first try is running."""
-    if any(write.footprint.is_twin_of(other.footprint) for other in writes.lost()):
+    if any(write.change.is_twin_of(other.change) for other in writes.lost()):
         return "the same action was sent before, and may have run"
     return None
 
@@ -105,6 +105,6 @@ def _gives_way(other: Write, write: Write) -> bool:
 
 def _is_awaited(other: Write, write: Write) -> bool:
     """Azure said that the parent is not there yet, and the other write is making it."""
-    is_above = write.footprint.target.startswith(f"{other.footprint.target}/")
+    is_above = write.change.target.startswith(f"{other.change.target}/")
     is_missing = write.refusal is not None and write.refusal.status == 404
-    return is_missing and is_above and other.footprint.method == "PUT"
+    return is_missing and is_above and other.change.method == "PUT"

@@ -14,7 +14,7 @@ from enum import Enum, auto
 from typing import Any
 
 from armproxy.api import Memory, Request, ResourceId, Response
-from armproxy.engine.writes.footprints import MAX_BODY_BYTES, Footprint, target_of
+from armproxy.engine.writes.changes import MAX_BODY_BYTES, Change, target_of
 from armproxy.engine.writes.queues import Queues
 
 RECENT = 120
@@ -43,7 +43,7 @@ class State(Enum):
 
 @dataclass(eq=False, slots=True)
 class Write:
-    footprint: Footprint
+    change: Change
     caller: str
     arrived: int
     owner: Any
@@ -75,13 +75,13 @@ class Write:
     @property
     def creates(self) -> bool:
         is_absent = self.last_read is not None and self.last_read.status == 404
-        return is_absent and self.footprint.method == "PUT"
+        return is_absent and self.change.method == "PUT"
 
     def overlaps(self, other: "Write") -> bool:
         # A rule that has looked an alias up gives both writes the same key.
         are_apart = self.keys and other.keys and self.keys.keys().isdisjoint(other.keys)
-        is_alias = not are_apart and self.footprint.may_be_alias_of(other.footprint)
-        return other is not self and self.footprint.overlaps(other.footprint, is_alias=is_alias)
+        is_alias = not are_apart and self.change.may_be_alias_of(other.change)
+        return other is not self and self.change.overlaps(other.change, is_alias=is_alias)
 
 
 class Writes:
@@ -114,9 +114,9 @@ class Writes:
     # A write's life: UNSENT, then SENT and REFUSED in turns, perhaps RUNNING, and then an end.
 
     def arrive(self, request: Request, owner: Any) -> Write:
-        footprint = Footprint(request)
-        last_read = self._reads.get(footprint.target, (None, ""))
-        write = Write(footprint, request.caller.key, self.tick(), owner, *last_read)
+        change = Change(request)
+        last_read = self._reads.get(change.target, (None, ""))
+        write = Write(change, request.caller.key, self.tick(), owner, *last_read)
         self.open[write] = None
         return write
 
@@ -138,10 +138,10 @@ class Writes:
             write.timers.remove(timer)
 
     def send(self, write: Write, request: Request) -> None:
-        if request is not write.footprint.request:
-            write.footprint = Footprint(request)
+        if request is not write.change.request:
+            write.change = Change(request)
         write.state = State.SENT
-        write.last_read, write.reader = self._reads.get(write.footprint.target, (None, ""))
+        write.last_read, write.reader = self._reads.get(write.change.target, (None, ""))
         self._leave(write)
 
     def retry(self, write: Write) -> None:
@@ -156,11 +156,12 @@ class Writes:
 
     def close(self, write: Write, reply: Response | None, *, lost: bool) -> None:
         """Its client is about to be answered. `reply` is Azure's to the last send, if any."""
+        is_unclear = reply is not None and (reply.status >= 500 or reply.status == 408)
         if write.state is State.UNSENT:
             self.end(write, State.VOID)
         elif write.state not in (State.SENT, State.REFUSED):
             return
-        elif lost or (reply and (reply.status >= 500 or reply.status == 408)):
+        elif lost or is_unclear:
             self.end(write, State.LOST)
         else:
             self.end(write, State.DONE if reply and reply.ok else State.VOID)
@@ -176,9 +177,9 @@ class Writes:
         self._let_go(write)
         if state is State.LOST:
             self._lost.set(write, write, UNSETTLED)
-        if write.footprint.method == "DELETE":
-            self._deleted.set(write.footprint.target, write.ended_at, DELETION_KEPT)
-        size = _ENTRY_BYTES + len(write.footprint.request.body)
+        if write.change.method == "DELETE":
+            self._deleted.set(write.change.target, write.ended_at, DELETION_KEPT)
+        size = _ENTRY_BYTES + len(write.change.request.body)
         size += len(write.last_read.body) if write.last_read else 0
         self._ended.append((write, size))
         self._ended_bytes += size
@@ -191,10 +192,10 @@ class Writes:
             leaving.set_result(None)
 
     def _let_go(self, write: Write) -> None:
-        write.footprint.shed()
+        write.change.shed()
         write.refusal = write.first_read = None
-        if write.footprint.method != "POST":
-            self._reads.pop(write.footprint.target)
+        if write.change.method != "POST":
+            self._reads.pop(write.change.target)
 
     # Which writes there have been.
 
@@ -225,13 +226,13 @@ class Writes:
             return True
         lineage = {ancestor.key for ancestor in resource.lineage()}
         others = (other for other in (*self.since(since), *self.lost()) if other is not asking)
-        return any(other.footprint.changes_any(lineage) for other in others)
+        return any(other.change.changes_any(lineage) for other in others)
 
     def deletion_age(self, resource: ResourceId) -> float | None:
         """Seconds since it or an ancestor was last deleted, which is 0 while that goes on."""
         lineage = {ancestor.key for ancestor in resource.lineage()}
         for write in self.open:
-            if write.footprint.method == "DELETE" and write.footprint.target in lineage:
+            if write.change.method == "DELETE" and write.change.target in lineage:
                 return 0
         times = [at for key in lineage if (at := self._deleted.get(key)) is not None]
         return self._now() - max(times) if times else None

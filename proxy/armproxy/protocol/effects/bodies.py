@@ -131,7 +131,8 @@ def _leaves(document: Mapping[str, Any], above: Path) -> Iterator[Path]:
 
 
 def _unequal(sent: Any, stored: Any, field: Field, at: str) -> Iterator[str]:
-    if field.is_read_only or sent is None or (is_empty(sent) and is_empty(stored)):
+    are_both_empty = is_empty(sent) and is_empty(stored)
+    if field.is_read_only or sent is None or are_both_empty:
         return
     if isinstance(sent, Mapping):
         if not isinstance(stored, Mapping | None):

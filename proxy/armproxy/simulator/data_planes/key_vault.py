@@ -1,4 +1,7 @@
-"""A vault's secrets and keys, each with one version. What is deleted counts as purged."""
+"""A vault's secrets and keys, each with one version, and its access policies.
+
+What is deleted counts as purged.
+"""
 
 import base64
 import secrets
@@ -7,10 +10,12 @@ from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric import rsa
 
-from armproxy.api import Request, Response, split_path, thaw
+from armproxy.api import Request, Response, split_path, text_at, thaw
+from armproxy.simulator.azure import Handler, Simulated
 from armproxy.simulator.data_planes.contents import Contents, not_imitated
 from armproxy.simulator.resources import merged
 
+_ACCESS_POLICIES = "microsoft.keyvault/vaults/accesspolicies"
 _NOT_FOUND = {"secrets": "SecretNotFound", "keys": "KeyNotFound"}
 
 
@@ -60,3 +65,25 @@ def _new(request: Request, identifier: str) -> dict[str, Any]:
 
 def _missing(code: str, name: str) -> Response:
     return Response.of_error(404, code, f"{name} was not found in this key vault.")
+
+
+class AccessPolicies(Simulated):
+    """ARM's `accessPolicies/add`, `replace` and `remove`, which edit the vault's own list."""
+
+    is_optional = True
+
+    def handle(self, request: Request, below: Handler) -> Response:
+        call = request.resource if request.type == _ACCESS_POLICIES else None
+        vault = self.azure.resources.get(call.parent) if call and call.parent else None
+        if not (call and vault and request.method == "PUT"):
+            return below(request)
+        sent = thaw(request.get("/properties/accessPolicies") or [])
+        stored = vault["properties"].get("accessPolicies") or []
+        others = [one for one in stored if _holder(one) not in map(_holder, sent)]
+        is_removal = (call.name or "").lower() == "remove"
+        vault["properties"]["accessPolicies"] = others if is_removal else others + sent
+        return Response.of(200, {"properties": {"accessPolicies": sent}})
+
+
+def _holder(policy: Any) -> tuple[str, str]:
+    return text_at(policy, "/objectId").lower(), text_at(policy, "/applicationId").lower()

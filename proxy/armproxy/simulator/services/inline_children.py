@@ -40,7 +40,8 @@ class InlineChildren(Simulated):
         resources, name = self.azure.resources, collection.types[-1]
         stored: Document = resources.get(parent) or {}
         wanted = stored["properties"].pop(name, None)
-        if wanted is None and put.type == _NETWORKS and (put.api_version or "") >= _KEEPS_SUBNETS:
+        keeps_them = put.type == _NETWORKS and (put.api_version or "") >= _KEEPS_SUBNETS
+        if wanted is None and keeps_them:
             return
         for child in resources.children(collection):
             resources.delete(child["id"])

@@ -51,4 +51,5 @@ class Repeats(Simulated):
     def handle(self, request: Request, below: Handler) -> Response:
         refuse = _REFUSALS.get(request.type or "") if request.method == "PUT" else None
         stored = self.azure.resources.get(request.resource) if refuse and request.resource else None
-        return (refuse and stored and refuse(request, stored)) or below(request)
+        refusal = refuse(request, stored) if refuse and stored else None
+        return refusal or below(request)

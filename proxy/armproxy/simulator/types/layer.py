@@ -22,6 +22,7 @@ _NAMELESS = "-"
 
 class AnyType(Simulated):
     order = 10
+    is_optional = True
 
     def handle(self, request: Request, below: Handler) -> Response:
         resource = request.resource

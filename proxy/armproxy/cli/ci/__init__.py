@@ -1,1 +1,0 @@
-"""The job summary and the annotations of a CI run."""
