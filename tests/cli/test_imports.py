@@ -107,7 +107,7 @@ def test_the_log_is_enough_where_its_run_found_the_address():
 def project(monkeypatch):
     """A project in the working folder, whose tool is never run."""
     here = Project.of("terraform", ["terraform", "apply"], Path.cwd(), {})
-    monkeypatch.setattr("armproxy.cli.commands.imports.folder_project", lambda *_: here)
+    monkeypatch.setattr("armproxy.imports.finding.folder_project", lambda *_: here)
     return here
 
 

@@ -38,7 +38,7 @@ def causes_in(output: str, strangers: Collection[str]) -> list[str]:
 
 def _cause_of(error: str, strangers: Collection[str]) -> str | None:
     host = next((host for host in sorted(strangers) if host and host in error), None)
-    if host and re.search("x509|certificate", error, re.IGNORECASE):
+    if host and re.search("x509:|SSLError|CERTIFICATE_VERIFY", error):
         return f"it reaches no real host, such as {host}"
     if found := re.search(rf"{NOT_IMITATED} (.{{1,200}}?)(?:\.?[\"\\]|\. |\.$|$)", error):
         return f"it does not imitate {found[1]}"
