@@ -27,7 +27,8 @@ TARGET = f"{GROUP}/providers/Microsoft.Storage/storageAccounts/st?api-version=20
 TOKEN = token_for(time.time() + 86400, audience="a" * 900)
 _SETTINGS = {f"setting{number}": {"enabled": True, "kind": "Standard_LRS"} for number in range(38)}
 REPLY = json.dumps({"id": GROUP, "properties": {"provisioningState": "Succeeded", **_SETTINGS}})
-BODY = json.dumps({"location": "westus2", "properties": dict(list(_SETTINGS.items())[:18])})
+_UNTAGGED = {"location": "westus2", "properties": dict(list(_SETTINGS.items())[:18])}
+BODY = json.dumps(_UNTAGGED | {"tags": {"team": "platform"}})
 
 _NGINX = """
 daemon off; worker_processes 1; pid {name}.pid; error_log stderr crit;
@@ -88,6 +89,7 @@ class Bench:
         (folder / "server.pem").write_bytes(server.to_pem())
         (folder / "upstream.pem").write_bytes(certificates.public_pem(ca.certificate))
         (folder / "body.json").write_text(BODY)
+        (folder / "untagged.json").write_text(json.dumps(_UNTAGGED))
 
     @contextmanager
     def launch(self, port: int, *command: object) -> Iterator[Server]:
@@ -117,13 +119,13 @@ class Bench:
         (self.folder / f"{name}.conf").write_text("user root;" * (os.geteuid() == 0) + text)
         return self.launch(port, "nginx", "-e", "stderr", "-p", self.folder, "-c", f"{name}.conf")
 
-    def armproxy(self, settings: str = ""):
+    def armproxy(self, settings: str = "", *, install: str = "armproxy"):
         """With every default rule and the audit log on."""
         port = free_port()
         config = self.folder / f"{port}.toml"
         hosts = f'arm_hosts = ["{ARM}"]\ngraph_hosts = ["{GRAPH}"]'
         config.write_text(f'{hosts}\nupstream_ca = "upstream.pem"\n{settings}')
-        program = CLIENTS / "armproxy" / "bin" / "armproxy"
+        program = CLIENTS / install / "bin" / "armproxy"
         flags = ["--listen", f"127.0.0.1:{port}", "--ca-dir", "ca", "--config", config]
         return self.launch(port, program, "serve", *flags)
 

@@ -1,4 +1,4 @@
-"""armproxy beside mitmdump and nginx: throughput, latency, start-up and memory."""
+"""armproxy beside mitmdump, nginx and its last release: throughput, latency, start-up and memory."""
 
 import re
 import subprocess
@@ -14,10 +14,12 @@ SECONDS = 3
 LOADS = {
     "GET": [],
     "PUT": ["-m", "PUT", "-D", "body.json", "-T", "application/json"],
+    # It could wipe tags, so `child-loss` reads its target first.
+    "PUT, read first": ["-m", "PUT", "-D", "untagged.json", "-T", "application/json"],
     "GET, new TLS each": ["-disable-keepalive"],
     "PUT, new TLS each": ["-m", "PUT", "-D", "body.json", "-disable-keepalive"],
 }
-TARGETS = {"GET": 10, "PUT": 7}
+TARGETS = {"GET": 10, "PUT": 7, "PUT, read first": None}
 CUSTOM_RULES = "".join(
     f'[[custom_rule]]\nid = "rule-{number}"\nremove = ["/properties/zoneRedundant"]\n'
     f'match = {{ method = "PUT", type = "Contoso.Service{number}/*" }}\n'
@@ -60,6 +62,7 @@ def main() -> None:
         servers = {
             "armproxy": stack.enter_context(bench.armproxy()),
             "200 rules": stack.enter_context(bench.armproxy(CUSTOM_RULES)),
+            "release": stack.enter_context(bench.armproxy(install="release")),
             "mitmdump": stack.enter_context(bench.mitmdump()),
             "nginx": stack.enter_context(bench.nginx(reverse=True)),
         }
@@ -89,6 +92,7 @@ def main() -> None:
         show(f"{load}: requests a second", results[load, "armproxy"])
         show(f"{load}: against mitmdump", against(load), at_least=TARGETS.get(load, 3))
         show(f"{load}: against nginx", against(load, "nginx"))
+        show(f"{load}: against the last release", against(load, "release"), at_least=0.9)
     for measure, unit, target in (
         ("latency", "us", 0.33),
         ("start-up", "ms", 0.6),

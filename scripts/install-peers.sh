@@ -14,5 +14,7 @@ if [ ! -x "$peer/bin/mitmdump" ]; then
   micromamba create --quiet --yes --override-channels -c conda-forge -p "$peer" python=3.13 pip
   "$peer/bin/pip" install --quiet mitmproxy==12.3.2
 fi
-"$peer/bin/python" -m venv "$clients/armproxy"
-"$clients/armproxy/bin/pip" install --quiet "$(dirname "$0")/.."
+project=$(cd "$(dirname "$0")/.." && pwd)
+"$peer/bin/python" -m venv "$clients/armproxy" "$clients/release"
+"$clients/armproxy/bin/pip" install --quiet "$project"
+"$clients/release/bin/pip" install --quiet "git+file://$project@dd0e691"

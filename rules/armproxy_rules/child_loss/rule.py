@@ -184,7 +184,7 @@ def _is_tag(removal: effects.Removal) -> bool:
 
 
 def _sure_removals(put: Request, stored: Any) -> list[effects.Removal]:
-    return [one for one in effects.removed_entries(put, stored or {}) if one.is_sure]
+    return [one for one in effects.removed_entries(put, stored) if one.is_sure] if stored else []
 
 
 def _keep_other_entries(verdict: Verdict, put: Request, stored: Any, at: str) -> None:

@@ -63,12 +63,16 @@ class Field:
             return self._value
         if name.lower() in _SET_BY_AZURE:
             return self._inner(Flag.READ_ONLY)
-        return self.members.get(name.lower()) or self._inner("")
+        return self.members.get(name.lower()) or self._unknown
 
     @cached_property
     def entry(self) -> "Field":
         """Of each entry of this list."""
         return Field(self.flags - {Flag.LIST}, self._members)
+
+    @cached_property
+    def _unknown(self) -> "Field":
+        return self._inner("")
 
     @cached_property
     def _value(self) -> "Field":

@@ -159,6 +159,8 @@ class _Walk:
 
     def _from_object(self, sent: Any, stored: Mapping[str, Any], field: Field) -> Iterator[Removal]:
         for name, held in stored.items():
+            if not (field.is_map or isinstance(held, Mapping | list)):
+                continue  # A plain value holds no entries.
             inner = field.member(name)
             asked = value_at(sent, pointer(name), _ABSENT)
             if inner.is_read_only or self._is_only_shown(name):
