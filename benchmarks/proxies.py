@@ -1,4 +1,4 @@
-"""armproxy beside mitmdump, nginx and its last release: throughput, latency, start-up and memory."""
+"""armproxy beside mitmdump, nginx and its last release: throughput, latency, start-up, memory."""
 
 import re
 import subprocess

@@ -46,13 +46,14 @@ def _entry(
         statuses |= {call: status} if status != knowledge.usual_status(call) else {}
     is_setting = name.count("/") > 1 or "location" not in catalog.type_of(name).fields
     can_be_set = "get" in offered and bool(offered.keys() & {"put", "patch"})
+    can_be_deleted = bool(offered.keys() & {"delete", "remove"})
     return {
         "statuses": statuses,
         "long_running": sorted(
             call for call, offer in offered.items() if offer.is_long_running and call != "list"
         ),
         # What cannot be deleted must be there from the start.
-        "always_there": is_setting and can_be_set and "delete" not in offered,
+        "always_there": is_setting and can_be_set and not can_be_deleted,
         "adds": over(seen.added, defined.read_only),
         "lists": dict(sorted(defined.lists.items())),
     }

@@ -54,6 +54,7 @@ def previewed(expression):
         ("[if(false(), variables('absent'), 1)]", 1),
         ("[contains(createArray('a'), 'A')]", False),
         ("[own.plusTwo(3)]", 5),
+        ("[json('.25')]", 0.25),
         ("[map(variables('v'), lambda('n', add(lambdaVariables('n'), 1)))]", [2, 3]),
         ("[filter(variables('v'), lambda('n', less(1, lambdaVariables('n'))))]", [2]),
         ("[union(flatten(createArray(variables('v'))), array(2), array(3))]", [1, 2, 3]),

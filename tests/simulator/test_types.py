@@ -42,6 +42,9 @@ async def test_only_a_child_that_cannot_be_deleted_is_there_from_the_start(clien
     await client.send("PUT", ACCOUNT, {})
     assert (await client.send("GET", f"{ACCOUNT}/blobServices/default")).status == 200
     assert (await client.send("GET", f"{ACCOUNT}/managementPolicies/default")).status == 404
+    # This one is deleted by an action.
+    fabrics = "microsoft.recoveryservices/vaults/replicationfabrics"
+    assert not known(f"{fabrics}/replicationprotectioncontainers").always_there
 
 
 async def test_a_part_of_a_body_has_an_id_at_which_it_can_be_read_and_deleted(client):

@@ -134,7 +134,8 @@ PURE: dict[str, Callable[..., Any]] = {
     "intersection": lambda first, *rest: [x for x in first if all(x in one for one in rest)],
     "items": lambda value: [{"key": key, "value": value[key]} for key in sorted(value)],
     "join": lambda items, separator: separator.join(items),
-    "json": json.loads,
+    # ARM also reads a number with no leading zero, which is how Bicep files write a share of a CPU.
+    "json": lambda text: json.loads(f"0{text}" if text.startswith(".") else text),
     "last": lambda items: items[-1],
     "lastindexof": partial(_index_of, last=True),
     "length": lambda items: len(items or ()),
