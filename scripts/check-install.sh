@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs armproxy away from the checkout, from the wheel and with each of the README's commands,
 # and has real Terraform apply the walk-through's project under --simulate.
-# The git installs and `make demo` take the last commit, not the working tree.
+# The installs in a clone and `make demo` take the last commit, not the working tree.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 tools=${CLIENTS_DIR:-$HOME/.cache/armproxy/clients}/tools
@@ -43,7 +43,7 @@ check() {
 }
 
 check "pipx install '$(echo "$checkout"/dist/armproxy-*.whl)'"
-for installer in "pipx install" "uv tool install"; do
-  command=$(grep "^$installer " "$checkout/README.md")
-  check "${command/https:\/\/github.com\/OWNER\/armproxy/file://$scratch/clone}"
+for command in "pipx install ." "uv tool install ."; do
+  grep -qF "$command" "$checkout/README.md"
+  check "(cd '$scratch/clone' && $command)"
 done

@@ -1,9 +1,10 @@
 """The manual's links lead somewhere, it covers every rule and error, and it keeps its terms."""
 
+import json
 import re
 from collections import Counter
 from importlib.metadata import distribution
-from pathlib import Path
+from textwrap import indent
 from urllib.parse import unquote
 
 import click
@@ -12,9 +13,8 @@ from click.testing import CliRunner
 
 from armproxy.cli import main
 from armproxy.config import Settings
+from tests.manual import DOCS, MANUAL, ROOT, blocks, read
 
-ROOT = Path(__file__).parents[1]
-DOCS = ROOT / "docs"
 PAGES = sorted(
     path
     for pattern in ("*.md", "docs/**/*.md", "examples/**/*.md")
@@ -33,10 +33,6 @@ RETIRED = {
 }
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda p: p.relative_to(ROOT).as_posix())
-
-
-def read(page):
-    return page.read_text(encoding="utf-8")
 
 
 def without_blocks(page):
@@ -89,7 +85,7 @@ def test_every_relative_link_and_anchor_resolves(page):
 
 def test_the_index_links_to_every_page():
     index = read(DOCS / "README.md")
-    names = {page.name for page in DOCS.glob("*.md")} - {"README.md"}
+    names = {page.relative_to(DOCS).as_posix() for page in DOCS.rglob("*.md")} - {"README.md"}
     assert [name for name in names if f"]({name})" not in index] == []
 
 
@@ -118,7 +114,6 @@ def test_a_retired_word_is_found_across_a_line_break():
 
 
 def test_the_page_of_errors_leads_to_every_built_in_rule():
-    """A rule that answers no error is under "Problems with no error"."""
     errors = read(DOCS / "errors.md")
     assert RULES
     assert [rule for rule in RULES if f"[{rule}](" not in errors] == []
@@ -135,9 +130,49 @@ def test_the_page_of_errors_has_every_code_that_the_proxy_gives():
 def test_every_command_is_on_the_page_of_commands():
     page = read(DOCS / "commands.md")
     names = [path[0] for path, command in commands() if len(path) == 1 and not command.hidden]
-    assert [name for name in names if not re.search(rf"\| `{name}\b", page)] == []
+    assert [name for name in names if not re.search(rf"^\| [^|]*`{name}\b", page, re.M)] == []
 
 
 def test_every_setting_is_on_the_page_of_settings():
-    page = read(DOCS / "settings.md")
+    page = read(DOCS / "commands.md")
     assert [key for key in Settings.__annotations__ if not re.search(rf"`\[*{key}\b", page)] == []
+
+
+def test_the_manual_can_be_read_in_an_hour_or_two():
+    assert sum(len(read(page).split()) for page in MANUAL) <= 28_000
+
+
+def test_every_example_is_of_a_kind_that_a_test_runs():
+    """See also test_rule_guides.py and clients/test_manual_commands.py."""
+    found = {
+        (kind, page.name if kind not in ("sh", "toml") else "any page")
+        for page in MANUAL
+        for kind in re.findall(r"^ *```(.*)", read(page), re.MULTILINE)[::2]
+    }
+    assert found == {
+        ("sh", "any page"),
+        ("toml", "any page"),
+        ("python", "writing-rules.md"),
+        ("console", "custom-rules.md"),
+        ("yaml", "ci.md"),
+        ("json", "graph-application.md"),
+    }
+
+
+@pytest.mark.parametrize("text", [text for page in MANUAL for text in blocks(page, "toml")])
+def test_each_example_of_settings_is_accepted(text, tmp_path):
+    file = tmp_path / "armproxy.toml"
+    for content, exit_code in ((text, 0), (f"{text}mistyped = 1", 2)):
+        file.write_text(content)
+        assert CliRunner().invoke(main, ["rules", "--config", str(file)]).exit_code == exit_code
+
+
+def test_the_step_for_github_is_that_of_the_example_which_is_linted():
+    [step] = blocks(DOCS / "ci.md", "yaml")
+    assert indent(step, " " * 6) in read(ROOT / "examples/github/one-command.yml")
+
+
+def test_the_example_of_an_ownership_file_is_read_whole():
+    [text] = blocks(DOCS / "rules/graph-application.md", "json")
+    result = CliRunner().invoke(main, ["ownership", "--state", "-"], input=text)
+    assert json.loads(result.stdout) == json.loads(text)

@@ -17,15 +17,10 @@ from armproxy.cli import main
 from armproxy.errors import SettingsError
 from armproxy.testing import GROUP, load_rule, try_rule
 from armproxy.toml_rules.table import MatchTable, RuleTable
+from tests.manual import DOCS, blocks, read
 
-DOCS = Path(__file__).parents[1] / "docs"
-CUSTOM = (DOCS / "custom-rules.md").read_text(encoding="utf-8")
-PYTHON = (DOCS / "writing-rules.md").read_text(encoding="utf-8")
-REFERENCE = (DOCS / "rule-api.md").read_text(encoding="utf-8")
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+CUSTOM, PYTHON = DOCS / "custom-rules.md", DOCS / "writing-rules.md"
+REFERENCE = read(DOCS / "rule-api.md")
 
 
 @pytest.fixture
@@ -42,6 +37,9 @@ def test_the_python_examples_pass_their_own_tests(tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert "2 passed" in result.stdout
     assert result.returncode == 0
+    [line] = blocks(PYTHON, "sh")
+    command = [sys.executable, "-m", *shlex.split(line)]
+    assert b"remove /plan" in subprocess.check_output(command, cwd=tmp_path)
 
 
 def test_rules_try_prints_what_the_guide_shows(settings):
@@ -59,7 +57,7 @@ def test_the_guides_custom_rules_can_be_loaded_and_tested(settings):
 
 def test_the_guide_to_custom_rules_names_every_key():
     keys = {*RuleTable.__struct_fields__, *MatchTable.__struct_fields__} - {"summary"}
-    assert [key for key in keys if not re.search(rf"`{key}\b", CUSTOM)] == []
+    assert [key for key in keys if not re.search(rf"`{key}\b", read(CUSTOM))] == []
 
 
 def methods_of(kind):

@@ -1,4 +1,4 @@
-"""Every scenario in docs/rules/graph-application.md, directly and through the proxy."""
+"""Each way to change an application and its standalone resources, with and without the proxy."""
 
 import copy
 import shutil

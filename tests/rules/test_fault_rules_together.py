@@ -1,16 +1,12 @@
 """What holds for all the rules that see nearly every call."""
 
 import asyncio
-import re
-import tomllib
-from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from armproxy import Response
-from armproxy.config.catalog import Catalog
 from armproxy.testing import GROUP, Harness
 from armproxy_rules.busy_parent import BusyParent
 from armproxy_rules.explain import Explain
@@ -116,11 +112,3 @@ def test_no_shape_of_body_or_reply_makes_a_rule_raise_or_changes_a_status(sequen
         assert client.events("rule_error") == []
 
     asyncio.run(play())
-
-
-@pytest.mark.parametrize("kind", [BusyParent, ReadAfterCreate, PrincipalLag, IdentityEcho, Explain])
-def test_the_settings_on_a_rules_page_are_accepted(kind):
-    page = (Path(__file__).parents[2] / "docs" / "rules" / f"{kind.id}.md").read_text()
-    [example] = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
-    [rule] = Catalog({kind.id: kind}).build(tomllib.loads(example)["rules"], "the page")
-    assert rule.settings != kind.settings_type()

@@ -1,4 +1,4 @@
-"""Every limit on a connection or a message. docs/limits.md explains them. Times are in seconds."""
+"""Every limit on a connection or a message. docs/limits.md lists them. Times are in seconds."""
 
 MAX_HEAD_BYTES = 64 * 2**10
 MAX_HEADERS = 512
