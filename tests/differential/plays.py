@@ -36,8 +36,8 @@ class Landing:
     at: float
     finished: float
     met_busy: bool
-    reads: list[float]
-    """When the proxy read its target, since its wait began."""
+    reads: list[tuple[float, bytes]]
+    """When the proxy read its target since its wait began, and what it saw."""
     undid: list["Landing"] = field(default_factory=list)
     runs: int = 0
     """For an action, how often it had taken effect by its end."""
@@ -51,7 +51,7 @@ class _Try:
     due: float
     was_refused: bool = False
     met_busy: bool = False
-    reads: list[float] = field(default_factory=list)
+    reads: list[tuple[float, bytes]] = field(default_factory=list)
 
 
 @cache
@@ -123,9 +123,9 @@ class Play:
         step = self.schedule.steps[number]
         if "x-try" not in request.headers:
             is_lookup = request.headers.get("User-Agent") == "armproxy"
-            if is_lookup and step.change.url.endswith(request.path):
-                self._tries[number].reads.append(now)
             response = below(request)
+            if is_lookup and step.change.url.endswith(request.path):
+                self._tries[number].reads.append((now, response.body))
             self._in_place = [one for one in self._in_place if one.step.change.holds(self.azure)]
             return response
         tried = self._tries[number]

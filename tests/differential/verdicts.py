@@ -51,6 +51,7 @@ def _is_protected(undone, landing):
     shows = landing.step.change.url in (change.shows_at or (change.url,))
     if not (shows and landing.reads):
         return False
+    (first, before), (last, after) = landing.reads[0], landing.reads[-1]
     is_entry_after_busy = change.is_entry and landing.met_busy
-    is_after_first_read = is_entry_after_busy or undone.finished > landing.reads[0]
-    return is_after_first_read and undone.finished < landing.reads[-1]
+    shows_between_reads = undone.finished > first and before != after
+    return (is_entry_after_busy or shows_between_reads) and undone.finished < last

@@ -272,6 +272,8 @@ class RuleContext(RuleRunContext):
         shared, exchange = self._shared, self._exchange
         if not self._rule.protective or self.observing:
             return await shared.fetch(lookup)
+        if exchange.write:
+            shared.writes.let_pass(exchange.write)
         if not is_patient:
             return await shared.send(lookup)
         budget_left = shared.limits.budget - exchange.times.throttled

@@ -119,16 +119,20 @@ class ChildLoss(Rule):
         self, put: Request, intent: Intent, reads: Reads, context: Context
     ) -> list[Decision]:
         was_racing, earlier = context.is_racing(), context.conflict(put)
-        if (read := await reads.needed(put.target)) is None:
-            return []
+        read = await reads.needed(put.target)
+        stored = read.json if read else None
         added_to = list_that_only_adds(put)
-        verdict = await self._judge(put, read.json, intent, context)
+        verdict = await self._judge(put, stored, intent, context)
         if added_to:
-            _keep_other_entries(verdict, put, read.json, added_to)
+            _keep_other_entries(verdict, put, stored, added_to)
         if verdict.refused:
             return [access_refusal(verdict.refused, names(verdict.refused))]
-        notes = removal_note([*verdict.removed, *await reads.dropped_settings(put)])
-        if not verdict.kept:
+        notes = removal_note([*verdict.removed, *await reads.dropped_settings(put)]) if read else []
+        is_overtaken = context.conflict(put) not in (None, earlier)
+        if not (read and verdict.kept):
+            # The other write may have added something to keep.
+            if is_overtaken:
+                raise OvertakenError
             return [*notes]
         sent = put
         for at, value in verdict.values.items():
@@ -136,8 +140,7 @@ class ChildLoss(Rule):
         # A kept value must not undo a change since the read. Azure checks that, if it can.
         if etag := not effects.has_etag(put) and etag_of(read):
             sent, context.scratch["own etag"] = sent.with_header("If-Match", etag), True
-        is_overtaken = was_racing or context.conflict(put) not in (None, earlier)
-        if is_overtaken and not effects.has_etag(sent):
+        if (was_racing or is_overtaken) and not effects.has_etag(sent):
             raise OvertakenError
         reason = f"Kept what this PUT leaves out: {names(verdict.kept)}."
         reason += f" {how_to_remove(verdict.doubted)}" if verdict.doubted else ""

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from armproxy import Response, Run, stacks
+from armproxy import Response, Rule, Run, stacks
 from armproxy.testing import GROUP, Harness, try_call
 from armproxy_rules.child_loss import ChildLoss, Settings
 from tests.rules.faults import NETWORK, STRANGER, always, decided, script
@@ -256,6 +256,29 @@ async def test_with_no_etag_nothing_is_kept_from_a_read_that_another_write_overt
     )
     assert proxy.azure.resources.get(GROUP).get("tags", {}) == {}
     assert kept.status == (429 if delay > 0 else 200)
+
+
+async def test_a_later_write_does_not_wait_for_the_read_and_what_it_adds_is_not_wiped():
+    class Earlier(Rule):
+        """Any rule that is asked first makes the write one that later writes give way to."""
+
+        id = "earlier"
+
+        async def on_request(self, request, context):
+            return None
+
+    proxy = Harness(Earlier(), ChildLoss())
+    proxy.latency = 1
+    began = proxy.clock.monotonic()
+
+    async def tag():
+        await proxy.clock.alarm(0.5)
+        await proxy.send("PATCH", GROUP, {"tags": {"new": "1"}})
+        return proxy.clock.monotonic() - began
+
+    put, tagged_at = await asyncio.gather(proxy.send("PUT", GROUP, HERE, CREATE), tag())
+    assert tagged_at == pytest.approx(1.5)
+    assert (put.status, proxy.azure.resources.get(GROUP)["tags"]) == (429, {"new": "1"})
 
 
 @pytest.mark.parametrize(

@@ -126,7 +126,8 @@ class Writes:
         if write is None or write.refusal:
             yield
             return
-        self.held.setdefault(write, asyncio.Future())
+        if write not in self.held or self.held[write].done():
+            self.held[write] = asyncio.Future()
         try:
             async with asyncio.timeout(0 if write.is_hurried else None) as timer:
                 write.timers.append(timer)
@@ -136,6 +137,11 @@ class Writes:
                 raise
         finally:
             write.timers.remove(timer)
+
+    def let_pass(self, write: Write) -> None:
+        """Its wait cannot be cut short, and a later write that waited for it would be late too."""
+        if (leaving := self.held.get(write)) and not leaving.done():
+            leaving.set_result(None)
 
     def send(self, write: Write, request: Request) -> None:
         if request is not write.change.request:
@@ -188,8 +194,8 @@ class Writes:
             self._ended_bytes, self._forgotten = self._ended_bytes - size, oldest.ended
 
     def _leave(self, write: Write) -> None:
-        if self.held and (leaving := self.held.pop(write, None)):
-            leaving.set_result(None)
+        self.let_pass(write)
+        self.held.pop(write, None)
 
     def _let_go(self, write: Write) -> None:
         write.change.shed()
