@@ -214,6 +214,17 @@ async def test_a_wait_in_a_queue_is_bounded(options, status, waited):
     assert (reply.status, proxy.clock.now() - start) == (status, waited)
 
 
+@pytest.mark.parametrize(("protective", "waited"), [(False, 0), (True, 5)])
+async def test_only_a_protective_rule_can_queue_a_write_that_overlaps_another(protective, waited):
+    queue = Queue("k", "Wait.", budget=5, refuse_when_late=True)
+    proxy = Harness(rule(arrival=lambda _: queue, protective=protective))
+    slow_operations(proxy, 100)
+    start = proxy.clock.now()
+    for size in (1, 2):
+        await proxy.send("PUT", R, {"size": size})
+    assert proxy.clock.now() - start == waited
+
+
 async def test_observe_mode_records_everything_and_changes_nothing():
     every = rule(
         arrival=lambda _: Queue("k", "q"),

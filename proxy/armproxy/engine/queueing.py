@@ -6,7 +6,7 @@ reads a resource that an earlier write is about to change.
 
 from dataclasses import dataclass
 
-from armproxy.api import Note, Queue
+from armproxy.api import Note, Queue, Rule
 from armproxy.engine.context import Shared
 from armproxy.engine.exchange import Exchange
 from armproxy.engine.hooks import Hooks
@@ -15,8 +15,8 @@ from armproxy.engine.recorder import Recorder
 from armproxy.engine.waits import Waits
 from armproxy.engine.writes import Write
 
-Queues = dict[str, tuple[str, Queue]]
-"""By key, the strictest Queue for it, with its rule's ID."""
+Queues = dict[str, tuple[Rule, Queue]]
+"""By key, the strictest Queue for it, with its rule."""
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Queueing:
                 if not isinstance(decision, Queue):
                     await self.recorder.decision(rule.id, decision, exchange)
                 else:
-                    asked = (rule.id, decision)
+                    asked = (rule, decision)
                     queues[decision.key] = max(
                         queues.get(decision.key, asked), asked, key=self._rank
                     )
@@ -52,37 +52,40 @@ class Queueing:
             for key, (_, queue) in queues.items()
         }
         if busy := table.blockers(write).values():
-            rule_id, queue = max((queues[key] for key in busy), key=self._rank)
+            rule, queue = max((queues[key] for key in busy), key=self._rank)
             # It waits for no key that only an observing rule asked for.
             write.keys = {
-                key: waits and not self.shared.observes(queues[key][0])
+                key: waits and not self.shared.observes(queues[key][0].id)
                 for key, waits in write.keys.items()
             }
-            may_wait = await self._may_queue(exchange, write, rule_id, queue)
-            if may_wait and not await self.waits.for_turn(exchange, write, queue):
+            may_wait = await self._may_queue(exchange, write, rule, queue)
+            can_leave = not _checks_for_itself(rule, queue)
+            if may_wait and not await self.waits.for_turn(exchange, write, queue, can_leave):
                 waited = self.shared.clock.monotonic() - exchange.arrived
                 reason = f"An earlier write was still running after {waited:.0f} s."
                 if queue.refuse_when_late:
-                    return rule_id, reason
+                    return rule.id, reason
                 if is_first:
                     note = Note(f"{reason} This one was sent anyway.")
-                    await self.recorder.decision(rule_id, note, exchange)
+                    await self.recorder.decision(rule.id, note, exchange)
         table.take(write)
         return None
 
-    async def _may_queue(
-        self, exchange: Exchange, write: Write, rule_id: str, queue: Queue
-    ) -> bool:
+    async def _may_queue(self, exchange: Exchange, write: Write, rule: Rule, queue: Queue) -> bool:
         # The check and the record of a retry cover its wait in the queue too.
         if exchange.attempt > 1:
             return True
-        # A rule that would rather refuse a write than send it out of turn does its own checking.
-        is_exempt = queue.refuse_when_late or self.shared.observes(rule_id)
+        is_exempt = _checks_for_itself(rule, queue) or self.shared.observes(rule.id)
         if not (is_exempt or await self.waits.may_queue(exchange, write, queue)):
             return False
-        return await self.recorder.decision(rule_id, queue, exchange)
+        return await self.recorder.decision(rule.id, queue, exchange)
 
-    def _rank(self, asked: tuple[str, Queue]) -> tuple[bool, bool, bool, float]:
-        rule_id, queue = asked
-        is_enforced = not self.shared.observes(rule_id)
+    def _rank(self, asked: tuple[Rule, Queue]) -> tuple[bool, bool, bool, float]:
+        rule, queue = asked
+        is_enforced = not self.shared.observes(rule.id)
         return is_enforced, queue.refuse_when_late, not queue.after_refusal, queue.budget
+
+
+def _checks_for_itself(rule: Rule, queue: Queue) -> bool:
+    """The one exemption from the rule for waiting: out of turn, the write would destroy data."""
+    return rule.protective and queue.refuse_when_late

@@ -96,15 +96,20 @@ class Waits:
             why = why or rule.against_other_writes(write, request, self._writes)
         return why
 
-    async def for_turn(self, exchange: Exchange, write: Write, queue: Queue) -> bool:
-        """Wait for the write's keys, and say whether it was not in vain. Raises ClientLeft."""
+    async def for_turn(
+        self, exchange: Exchange, write: Write, queue: Queue, can_leave: bool
+    ) -> bool:
+        """Wait for the write's keys, and say whether it was not in vain. Raises ClientLeft.
+
+        With `can_leave`, the wait also ends when an overlapping write arrives.
+        """
         queues, clock = self._writes.queues, self._clock
         if not queues.blockers(write):
             return True
         turn, began = asyncio.Future[None](), clock.monotonic()
         queues.waiting[write] = lambda: turn.set_result(None)
         try:
-            async with self._writes.hold(None if queue.refuse_when_late else write):
+            async with self._writes.hold(write if can_leave else None):
                 while not turn.done():
                     left = exchange.deadline(queue.budget) - clock.monotonic()
                     if left <= 0:
