@@ -5,7 +5,8 @@ import asyncio
 import pytest
 
 from armproxy import Response
-from armproxy.simulator import SUBSCRIPTION
+from armproxy.operations.follower import Follower
+from armproxy.simulator import SUBSCRIPTION, token_for
 from armproxy.simulator.services.graph_directory import GraphDirectory
 from armproxy.simulator.services.replication import Replication
 from armproxy.testing import GROUP, Harness, default_rules
@@ -206,6 +207,23 @@ async def test_the_client_gets_the_error_of_a_failed_create_once_and_then_the_40
     await client.finish()
     assert [record["outcome"] for record in client.events("operation")] == ["failed"]
     assert (await at_once(client, "GET", API)).status == 404
+
+
+async def test_no_client_gets_a_failure_that_the_proxys_own_credential_read(client):
+    client.azure.service(ApiImports).error = INVALID
+    await client.send("PUT", API, {})
+    client.clock.advance(4000)
+
+    async def own_token(host):
+        return token_for(client.clock.now() + 60, "the-proxy")
+
+    async def send(request):
+        return client.azure.handle(request)
+
+    await Follower(client.engine.tracker, send, client.clock, own_token).finish(0)
+    await client.finish()
+    assert [record["outcome"] for record in client.events("operation")] == ["failed"]
+    assert (await client.send("GET", API)).status == 404
 
 
 async def test_the_404_after_a_failure_that_the_client_saw_comes_at_once(client):

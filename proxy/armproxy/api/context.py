@@ -34,6 +34,8 @@ class Operation:
     """That write as its client sent it."""
     is_second_attempt: bool = False
     """Whether a Redeploy began it."""
+    read_with_credential: bool = False
+    """Whether the proxy's own identity has polled it. No client may then be told how it ended."""
 
 
 @dataclass

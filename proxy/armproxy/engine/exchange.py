@@ -148,4 +148,5 @@ def operation_of(tracked: Tracked[Exchange]) -> Operation:
         tracked.error,
         write.original,
         write.first_attempt is not None,
+        tracked.read_with_credential,
     )

@@ -143,6 +143,7 @@ class Follower:
             # Outside the slots, so that a slow login holds up no other poll.
             token = await asyncio.wait_for(self._own_token(request.host), _POLL_TIME_LIMIT)
             if token:
+                operation.read_with_credential = True
                 return await self._send_in_turn(
                     request.with_header("Authorization", f"Bearer {token}"), is_awaited
                 )

@@ -59,6 +59,7 @@ class Tracked(Generic[Owner]):
     looked_done: bool = False
     """Whether its first reply gave a client no reason to poll."""
     is_abandoned: bool = False
+    read_with_credential: bool = False
     joined_by_other_values: bool = False
     """Azure's message can then quote a later write, whose values this one's redaction misses."""
 

@@ -95,7 +95,8 @@ class DeleteLag(Rule):
         if deletion := context.scratch.get("deletion"):
             deletion.ended = context.monotonic()
             deletion.is_void |= operation.outcome is not Outcome.SUCCEEDED
-            if operation.outcome in (Outcome.FAILED, Outcome.CANCELED):
+            has_failed = operation.outcome in (Outcome.FAILED, Outcome.CANCELED)
+            if has_failed and not operation.read_with_credential:
                 failures.end(operation.request, operation.error or AzureError(), context)
         return None
 

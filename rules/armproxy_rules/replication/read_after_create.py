@@ -143,7 +143,8 @@ class ReadAfterCreate(Watcher):
         recent, creation = self.recent(context), context.scratch.get("creation")
         was_awaited = creation and recent.known(operation.request.key) is creation
         await super().on_operation_end(operation, context)
-        if was_awaited and operation.outcome in (Outcome.FAILED, Outcome.CANCELED):
+        has_failed = operation.outcome in (Outcome.FAILED, Outcome.CANCELED)
+        if was_awaited and has_failed and not operation.read_with_credential:
             error = operation.error or AzureError()
             running.keep_failure(operation.request, error, recent, context)
         return None
