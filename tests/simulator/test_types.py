@@ -28,6 +28,13 @@ async def test_a_create_gets_the_status_that_its_clients_accept(client):
     assert (await client.send("PUT", f"{PROVIDERS}/Contoso.Widgets/widgets/w", {})).status == 201
 
 
+@pytest.mark.parametrize("scope", [GROUP, GROUP.partition("/resourceGroups")[0]])
+async def test_a_scope_lists_its_resources(client, scope):
+    await client.send("PUT", ACCOUNT, {"location": "westus2"})
+    listed = await client.send("GET", f"{scope}/resources?$filter=name eq 'data'")
+    assert [one["id"] for one in listed.get("/value")] == [ACCOUNT]
+
+
 async def test_a_default_gives_way_to_what_was_sent_and_a_key_stays_the_same(client):
     await client.send("PUT", ACCOUNT, {"properties": {"accessTier": "Cool"}})
     properties = (await client.send("GET", ACCOUNT)).get("/properties")

@@ -94,10 +94,11 @@ class AnyType(Simulated):
 
     def _nameless(self, request: Request, setting: ResourceId) -> Response | None:
         """A few settings have a path with no name, such as a component's billing features."""
+        if setting.namespace.lower() == "microsoft.resources":
+            return None  # ARM's own listings, such as a subscription's resources.
         resources, place = self.azure.resources, f"{setting.path}/{_NAMELESS}"
-        if (
-            request.method == "GET" and setting.types[-1] == "list"
-        ):  # It is the action of that name.
+        # This is the action of that name.
+        if request.method == "GET" and setting.types[-1] == "list":
             return self.azure.dispatch(request.with_method("POST"))
         if request.method == "PUT" and not resources.missing_ancestor(setting):
             resources.put(place, {"body": request.document})
