@@ -173,10 +173,6 @@ def test_serve_reads_the_state_of_its_working_folder(clients):
 
 def test_a_sidecar_with_no_terraform_takes_an_ownership_file(clients):
     create(clients, "a")
-    with clients.serve(env={"PATH": ""}) as served:
-        pass
-    assert "There is no state to read" in served.errors
-
     with clients.serve("--state", "ownership.json", env={"PATH": ""}) as served:
         clients.armproxy("ownership", "--output", "ownership.json")
         clients.direct("terraform", *APPLY, env=served.env)

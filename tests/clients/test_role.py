@@ -79,7 +79,8 @@ def test_az_deploys_under_its_role_which_has_what_the_template_deployed(clients)
     assert works_with(actions)
     assert clients.azure.resources.get(IDENTITY)
     spare = [one for one in actions if works_with([a for a in actions if a != one])]
-    assert spare == []
+    # az does without it, but child-loss then cannot keep the identity's tags.
+    assert spare == ["Microsoft.ManagedIdentity/userAssignedIdentities/read"]
 
     clients.azure.role = None
     clients.write("role.json", json.dumps(made))

@@ -25,6 +25,7 @@ async def changes_by(*calls):
         ([("GET",), ("PUT", BODY)], []),
         ([("GET",), ("PUT", BODY | {"tags": {"team": "canary"}})], [("changed", ["tags.team"])]),
         ([("GET",), ("PATCH", {"properties": {"x": ["canary"]}})], [("changed", ["x"])]),
+        ([("GET",), ("PATCH", {"@odata.type": "#a", "kind": "canary"})], [("changed", ["kind"])]),
         ([("DELETE",), ("GET",), ("PUT", BODY)], [("replaced", [])]),
         ([("DELETE",), ("GET",), ("DELETE",)], [("deleted", [])]),
     ],

@@ -26,9 +26,9 @@ def changed_properties(write: Request, read: Response | None, reply: Response) -
         paths = [at.split("/")[1:] for at in differing if at not in secrets]
         paths += (list(one.path) for one in removed_entries(write, read.document) if one.is_sure)
     # A secret cannot be read back, so it is named only if nothing else explains the write.
-    return sorted(
-        {_name_of(path) for path in paths or (at.split("/")[1:] for at in secrets) if path}
-    )
+    paths = paths or [at.split("/")[1:] for at in secrets]
+    # An annotation, such as `@odata.type`, is no property.
+    return sorted({_name_of(path) for path in paths if path and not path[-1].startswith("@")})
 
 
 def created_by(write: Request, reply: Response) -> str | None:
