@@ -35,7 +35,7 @@ def test_the_python_examples_pass_their_own_tests(tmp_path):
         (tmp_path / block.split()[1]).write_text(block)
     command = [sys.executable, "-m", "pytest", "-q"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert "2 passed" in result.stdout
+    assert "3 passed" in result.stdout
     assert result.returncode == 0
     [line] = blocks(PYTHON, "sh")
     command = [sys.executable, "-m", *shlex.split(line)]
