@@ -5,6 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from tests.clients.conftest import AZURERM
 from tests.clients.test_simulate import APPLY, files, simulate, stranger
 
@@ -43,6 +45,7 @@ def unmarked(result):
     return result.stdout.replace("[simulated] ", "")
 
 
+@pytest.mark.timeout(1200)  # azurerm's own sleeps take about six minutes.
 def test_apply_an_empty_plan_a_change_and_destroy(stranger):
     def terraform(*arguments):
         return simulate(stranger, "terraform", "-chdir=stack", *arguments, flags=KEPT)
