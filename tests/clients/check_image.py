@@ -34,6 +34,9 @@ class Container:
         self.name = buildah("from", "--pull-never", IMAGE)
         self.root = Path(buildah("mount", self.name))
         self.flags = []
+        # Unlike Docker, buildah may prefer the image's anonymous volume to a named one.
+        for volume in self.config["Volumes"]:
+            buildah("config", "--volume", f"{volume}-", self.name)
 
     def command(self, *program, env=None):
         variables = [f"--env={name}={value}" for name, value in (env or {}).items()]
@@ -93,6 +96,7 @@ def test_the_image_is_small_and_holds_no_ca(image):
     assert [file.name for file in installed if file.suffix == ".pem"] == ["cacert.pem"]
     for folder in ("ca", "var/lib/armproxy", "run/secrets", "source"):
         assert not list((image.root / folder).glob("*"))
+    assert list(image.config["Volumes"]) == ["/var/lib/armproxy"]
 
 
 def test_it_refuses_to_start_unguarded(container):
@@ -125,6 +129,7 @@ def test_it_serves_terraform_as_an_ordinary_user_and_keeps_its_ca(container, cli
     assert [(r["event"], r.get("method")) for r in records] == [
         ("start", None),
         ("request", "PUT"),
+        ("settled", "PUT"),
         ("stop", None),
     ]
     for secret in (SECRET, *PASSWORD.values()):
