@@ -26,6 +26,7 @@ async def changes_by(*calls):
         ([("GET",), ("PUT", BODY | {"tags": {"team": "canary"}})], [("changed", ["tags.team"])]),
         ([("GET",), ("PATCH", {"properties": {"x": ["canary"]}})], [("changed", ["x"])]),
         ([("GET",), ("PATCH", {"@odata.type": "#a", "kind": "canary"})], [("changed", ["kind"])]),
+        ([("GET",), ("PATCH", {"kind": "canary" * 6000})], [("changed", [])]),
         ([("DELETE",), ("GET",), ("PUT", BODY)], [("replaced", [])]),
         ([("DELETE",), ("GET",), ("DELETE",)], [("deleted", [])]),
     ],

@@ -24,7 +24,7 @@ _MAX_KEPT = 2000
 Result = TypeVar("Result")
 
 _MOST_PROPERTIES = 50
-_REDACT_IN_THREAD = 32 * 2**10
+_LARGE_BODY_BYTES = 32 * 2**10
 
 
 class Recorder:
@@ -127,7 +127,8 @@ class Recorder:
         if not (sent and reply and reply.ok):  # A rule answered, since the result was in place.
             record.changed = ()
             return
-        changed = effects.changed_properties(sent, read, reply)
+        # Every client would wait for the comparison of a large body.
+        changed = None if _is_large(sent) else effects.changed_properties(sent, read, reply)
         if changed is not None:
             record.changed = tuple(fields.plain(name) for name in changed[:_MOST_PROPERTIES])
         if created := effects.created_by(sent, response):
@@ -193,10 +194,13 @@ def _if_waited(seconds: float) -> float | UnsetType:
 
 async def _aside(exchange: Exchange, redact: Callable[..., Result], *arguments: Any) -> Result:
     """Searching a large request for what Azure quotes takes long, so other clients go first."""
-    bodies = exchange.quotable()
-    if any(len(r.body) > _REDACT_IN_THREAD or "Content-Encoding" in r.headers for r in bodies):
+    if any(map(_is_large, exchange.quotable())):
         return await asyncio.to_thread(redact, *arguments)
     return redact(*arguments)
+
+
+def _is_large(request: Request) -> bool:
+    return len(request.body) > _LARGE_BODY_BYTES or "Content-Encoding" in request.headers
 
 
 def is_failure(status: int) -> bool:
