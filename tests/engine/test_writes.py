@@ -6,6 +6,7 @@ import pytest
 
 from armproxy import Response
 from armproxy.engine.writes import Change, table
+from armproxy.engine.writes.index import ByFamily
 from armproxy.engine.writes.table import RECENT, UNSETTLED
 from armproxy.testing import GRAPH, GROUP, Harness, LostError
 from tests.engine.test_pipeline import BUSY, retry_when_busy
@@ -57,6 +58,30 @@ LAG = Response.of_error(404, "Busy", "It is not there yet.")
 def test_which_writes_overlap(one, other, overlap):
     one, other = (Change(Harness().build(*call)) for call in (one, other))
     assert (one.overlaps(other), other.overlaps(one)) == (overlap, overlap)
+    index = ByFamily()
+    for change in (one, other):
+        index.add(change, change.family)
+    assert not overlap or set(index.near(one.family)) == set(index.near(other.family)) == set(index)
+
+
+def test_a_write_is_compared_with_no_open_or_lost_write_to_another_resource():
+    writes = table.Writes(lambda: 0)
+    paths = (SUBNET, GROUP, TABLE) * 2
+    made = [writes.arrive(Harness().build("PUT", path, {}), None) for path in paths]
+    for write in made[3:]:
+        writes.end(write, table.State.LOST)
+    family = Change(Harness().build("DELETE", NETWORK)).family
+    assert list(writes.open.near(family)) == made[:2]
+    assert writes.lost(family) == made[3:5]
+
+
+def test_the_oldest_lost_write_makes_room(monkeypatch):
+    monkeypatch.setattr(table, "MAX_LOST", 2)
+    writes = table.Writes(lambda: 0)
+    made = [writes.arrive(Harness().build("PUT", TABLE, {}), None) for _ in range(3)]
+    for write in made:
+        writes.end(write, table.State.LOST)
+    assert writes.lost() == made[1:]
 
 
 @pytest.fixture

@@ -172,7 +172,10 @@ class Context(RunContext, Protocol):
         """Whether a write has no If-Match and sets a whole list that other calls add to."""
 
     def conflict(self, request: Request) -> Conflict | None:
-        """An overlapping write that was sent since this one arrived, or was open then."""
+        """An overlapping write that was sent since this one arrived, or was open then.
+
+        A PUT that is the same as `request` is none.
+        """
 
     @property
     def last_read(self) -> Response | None:

@@ -152,9 +152,9 @@ class RuleContext(RuleRunContext):
         write = self._exchange.write
         if write is None or write.refusal or write.first_read:
             return False  # After a wait, the engine checks it again before the send.
-        writes = self._shared.writes
-        others = (one for one in (*writes.open, *writes.lost()) if one.state is not State.REFUSED)
-        return any(map(write.overlaps, others))
+        writes, family = self._shared.writes, write.change.family
+        others = (*writes.open.near(family), *writes.lost(family))
+        return any(write.overlaps(one) for one in others if one.state is not State.REFUSED)
 
     def deleted_ago(self, resource: ResourceId) -> float | None:
         return self._shared.writes.deletion_age(resource)
@@ -169,8 +169,11 @@ class RuleContext(RuleRunContext):
         if effects.has_etag(request):
             return None
         mine = replace(write, change=Change(request))
-        landed = (one for one in self._shared.writes.since(write.arrived) if one.state in _LANDED)
-        found = [one for one in landed if one is not write and mine.overlaps(one)]
+        others = self._shared.writes.since(write.arrived, mine.change.family)
+        landed = (one for one in others if one.state in _LANDED and one is not write)
+        found = [
+            one for one in landed if mine.overlaps(one) and not mine.change.repeats(one.change)
+        ]
         if not found:
             return None
         # A body of the same kind is one that the rule can compare.

@@ -128,15 +128,15 @@ class ChildLoss(Rule):
         if verdict.refused:
             return [access_refusal(verdict.refused, names(verdict.refused))]
         notes = removal_note([*verdict.removed, *await reads.dropped_settings(put)]) if read else []
-        is_overtaken = context.conflict(put) not in (None, earlier)
+        sent = put
+        for at, value in verdict.values.items():
+            sent = sent.with_value(at, value)
+        is_overtaken = context.conflict(sent) not in (None, earlier)
         if not (read and verdict.kept):
             # The other write may have added something to keep.
             if is_overtaken:
                 raise OvertakenError
             return [*notes]
-        sent = put
-        for at, value in verdict.values.items():
-            sent = sent.with_value(at, value)
         # A kept value must not undo a change since the read. Azure checks that, if it can.
         if etag := not effects.has_etag(put) and etag_of(read):
             sent, context.scratch["own etag"] = sent.with_header("If-Match", etag), True

@@ -258,6 +258,27 @@ async def test_with_no_etag_nothing_is_kept_from_a_read_that_another_write_overt
     assert kept.status == (429 if delay > 0 else 200)
 
 
+async def test_jobs_that_make_the_same_group_at_once_all_succeed():
+    proxy = Harness(ChildLoss())
+    proxy.azure.resources.put(GROUP, HERE)
+    proxy.latency = 1
+    replies = await asyncio.gather(*(proxy.send("PUT", GROUP, HERE, CREATE) for _ in range(3)))
+    assert [reply.status for reply in replies] == [200] * 3
+
+
+async def test_a_kept_value_does_not_undo_a_removal_that_was_made_with_the_same_body():
+    proxy = Harness(ChildLoss())
+    proxy.azure.resources.put(GROUP, TAGGED)
+    proxy.latency = 1
+
+    async def remove():
+        await proxy.clock.alarm(0.5)
+        await proxy.send("PUT", GROUP, HERE, {"User-Agent": "terraform-provider-azurerm/4.0"})
+
+    kept, _ = await asyncio.gather(proxy.send("PUT", GROUP, HERE, CREATE), remove())
+    assert (kept.status, proxy.azure.resources.get(GROUP).get("tags", {})) == (429, {})
+
+
 async def test_a_later_write_does_not_wait_for_the_read_and_what_it_adds_is_not_wiped():
     class Earlier(Rule):
         """Any rule that is asked first makes the write one that later writes give way to."""

@@ -10,6 +10,7 @@ from armproxy.api import Request, effects
 MAX_BODY_BYTES = 32 * 2**10
 _TAGS = "/providers/microsoft.resources/tags/default"
 _GUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TOP_LEVEL_STEPS = "/subscriptions/s/resourcegroups/g/providers/n/type/name".count("/") + 1
 
 Path = tuple[str, ...]
 
@@ -50,6 +51,12 @@ class Change:
     def is_twin_of(self, other: "Change") -> bool:
         return self._digest is not None and self._digest == other._digest
 
+    def repeats(self, other: "Change") -> bool:
+        """Whether both are the same PUT, so that neither can undo the other."""
+        mine, theirs = self.request, other.request
+        is_same = (mine.target, mine.body) == (theirs.target, theirs.body)
+        return mine.method == theirs.method == "PUT" and bool(mine.body) and is_same
+
     def changes_any(self, targets: Container[str]) -> bool:
         return self.target in targets and not effects.only_reads(self.request)
 
@@ -76,6 +83,12 @@ class Change:
         if len(mine) < len(theirs):
             return self._holds(theirs[len(mine)])
         return other._holds(mine[len(theirs)])
+
+    @cached_property
+    def family(self) -> str:
+        """Its top-level resource, beyond which it overlaps nothing. "" if it may reach further."""
+        is_below_group = len(self._place) >= _TOP_LEVEL_STEPS and not self.request.graph
+        return "/".join(self._place[:_TOP_LEVEL_STEPS]) if is_below_group else ""
 
     @cached_property
     def _place(self) -> list[str]:

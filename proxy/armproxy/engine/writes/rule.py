@@ -48,7 +48,8 @@ def overlapping_write(write: Write, writes: Writes) -> str | None:
         return "too many writes have passed meanwhile to check them all"
     # The sender may not have seen a recent change of another identity either.
     strangers = (other for other in writes.recent() if other.caller != write.caller)
-    for other in (*writes.since(write.arrived), *writes.lost(), *strangers):
+    family = write.change.family
+    for other in (*writes.since(write.arrived, family), *writes.lost(family), *strangers):
         if write.overlaps(other) and not (_gives_way(other, write) or _is_awaited(other, write)):
             which = "a later write" if other.arrived > write.arrived else "another write"
             return f"it could undo {which} to the same resource ({other.change})"

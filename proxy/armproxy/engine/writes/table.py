@@ -15,6 +15,7 @@ from typing import Any
 
 from armproxy.api import Memory, Request, ResourceId, Response
 from armproxy.engine.writes.changes import MAX_BODY_BYTES, Change, target_of
+from armproxy.engine.writes.index import ByFamily
 from armproxy.engine.writes.queues import Queues
 
 RECENT = 120
@@ -23,6 +24,7 @@ UNSETTLED = 600
 """Seconds for which Azure may still serve what was deleted, or work on a write that was lost."""
 DELETION_KEPT = 1800
 MAX_READS = 1000
+MAX_LOST = 10_000
 MAX_ENDED_BYTES = 8 * 2**20
 _ENTRY_BYTES = 1000
 
@@ -90,13 +92,13 @@ class Writes:
         self._now = now
         self.tick = itertools.count(1).__next__
         self.queues: Queues[Write] = Queues(order=lambda write: write.arrived)
-        self.open: dict[Write, None] = {}
+        self.open: ByFamily[Write] = ByFamily()
         self.held: dict[Write, asyncio.Future[None]] = {}
         """Those that wait before their first send, each with a future for their leaving."""
         self._ended: deque[tuple[Write, int]] = deque()
         self._ended_bytes = 0
         self._forgotten: float = 0
-        self._lost = Memory(now)
+        self._lost: ByFamily[Write] = ByFamily()
         self._deleted = Memory(now)
         self._reads = Memory(now, MAX_READS)
 
@@ -117,7 +119,7 @@ class Writes:
         change = Change(request)
         last_read = self._reads.get(change.target, (None, ""))
         write = Write(change, request.caller.key, self.tick(), owner, *last_read)
-        self.open[write] = None
+        self.open.add(write, write.change.family)
         return write
 
     @asynccontextmanager
@@ -146,6 +148,7 @@ class Writes:
     def send(self, write: Write, request: Request) -> None:
         if request is not write.change.request:
             write.change = Change(request)
+            self.open.add(write, write.change.family)
         write.state = State.SENT
         write.last_read, write.reader = self._reads.get(write.change.target, (None, ""))
         self._leave(write)
@@ -157,7 +160,7 @@ class Writes:
     def accept(self, write: Write, owner: Any) -> None:
         """Azure has begun an operation. After a DELETE, that can show only once it looked done."""
         write.state, write.owner = State.RUNNING, owner
-        self.open[write] = None
+        self.open.add(write, write.change.family)
         self._let_go(write)
 
     def close(self, write: Write, reply: Response | None, *, lost: bool) -> None:
@@ -173,7 +176,7 @@ class Writes:
             self.end(write, State.DONE if reply and reply.ok else State.VOID)
 
     def end(self, write: Write, state: State) -> None:
-        del self.open[write]
+        self.open.discard(write)
         write.state, write.owner = state, None
         write.ended, write.ended_at = self.tick(), self._now()
         self._leave(write)
@@ -182,7 +185,8 @@ class Writes:
             return
         self._let_go(write)
         if state is State.LOST:
-            self._lost.set(write, write, UNSETTLED)
+            self._lost.add(write, write.change.family)
+            self._forget_lost()
         if write.change.method == "DELETE":
             self._deleted.set(write.change.target, write.ended_at, DELETION_KEPT)
         size = _ENTRY_BYTES + len(write.change.request.body)
@@ -192,6 +196,12 @@ class Writes:
         while self._ended_bytes > MAX_ENDED_BYTES:
             oldest, size = self._ended.popleft()
             self._ended_bytes, self._forgotten = self._ended_bytes - size, oldest.ended
+
+    def _forget_lost(self) -> None:
+        while oldest := next(iter(self._lost), None):
+            if len(self._lost) <= MAX_LOST and self._now() < oldest.ended_at + UNSETTLED:
+                return
+            self._lost.discard(oldest)
 
     def _leave(self, write: Write) -> None:
         self.let_pass(write)
@@ -203,19 +213,20 @@ class Writes:
         if write.change.method != "POST":
             self._reads.pop(write.change.target)
 
-    # Which writes there have been.
+    # Which writes there have been. With a `family`, those that cannot overlap it may be left out.
 
-    def since(self, tick: float) -> Iterator[Write]:
+    def since(self, tick: float, family: str = "") -> Iterator[Write]:
         """Those that are open, and then those that ended after `tick`, the newest first."""
         ended = itertools.takewhile(lambda write: write.ended > tick, self._newest_first())
-        return itertools.chain(self.open, ended)
+        return itertools.chain(self.open.near(family), ended)
 
     def recent(self) -> Iterator[Write]:
         oldest = self._now() - RECENT
         return itertools.takewhile(lambda write: write.ended_at > oldest, self._newest_first())
 
-    def lost(self) -> list[Write]:
-        return [write for _, write in self._lost.items()]
+    def lost(self, family: str = "") -> list[Write]:
+        self._forget_lost()
+        return list(self._lost.near(family))
 
     def has_forgotten_since(self, tick: int) -> bool:
         return self._forgotten > tick
