@@ -77,3 +77,10 @@ def test_a_permission_is_asked_for_at_a_scope_that_exists(action, path, facts, s
     report = report_of(line("request", path=path, status=403, error=error, **facts))
     assert account.sections(report)[0].items[0].details == [("scope", scope)]
     assert "7d20." not in report.verdict.partition("lacks")[2]
+
+
+def test_a_permission_on_a_linked_resource_is_asked_for_there_and_not_above():
+    denial = {"action": "Microsoft.Network/routeTables/write", "scope": TABLE, "linked": True}
+    error = {"code": "LinkedAuthorizationFailed", "denials": [denial]}
+    report = report_of(line("request", status=403, error=error, creates=True))
+    assert [one.grant_at for one in report.denials] == [TABLE]

@@ -194,6 +194,8 @@ def scope_to_grant(call: Call, denial: model.Denial) -> str | None:
         return str(denied.scope)
     is_own_write = denial.action.lower() == f"{action_type(denied)}/write".lower()
     was_read = call.request and call.request.existed
-    may_be_new = is_own_write and call.first.method == "PUT" and not was_read
+    # A linked resource is one that the request only names, so it exists.
+    exists = was_read or denial.linked
+    may_be_new = is_own_write and call.first.method == "PUT" and not exists
     parent = denied.parent
     return str(parent) if may_be_new and parent and parent.types else denial.scope
