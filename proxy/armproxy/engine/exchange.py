@@ -19,6 +19,11 @@ DOTNET_LIMIT = 90
 _DOTNET = re.compile(r"azsdk-net-|AzurePowershell|\bFxVersion/|\bAz\.\w+/", re.IGNORECASE)
 
 
+def is_large(request: Request, limit: int = 32 * 2**10) -> bool:
+    """Whether other clients would feel work on its body. A compressed one can be of any size."""
+    return len(request.body) > limit or "Content-Encoding" in request.headers
+
+
 class ClientLeft(BaseException):
     """Unwinds a wait whose client has gone. It is no Exception, so that no rule catches it."""
 

@@ -24,7 +24,7 @@ from armproxy.api import (
 )
 from armproxy.engine import recorder, replies, waits
 from armproxy.engine.context import Shared
-from armproxy.engine.exchange import Exchange
+from armproxy.engine.exchange import Exchange, is_large
 from armproxy.engine.guards import Guards
 from armproxy.engine.hooks import Hooks
 from armproxy.engine.index import Candidate, Index, Plan
@@ -92,8 +92,7 @@ class Pipeline:
     async def _admit(self, exchange: Exchange, plan: Plan) -> Response | None:
         """The guards have the first word, so that no rule acts on a call that they forbid."""
         original = exchange.original
-        is_heavy = len(original.body) > _PARSE_IN_THREAD or "Content-Encoding" in original.headers
-        if is_heavy and plan.sees_early(original):
+        if is_large(original, _PARSE_IN_THREAD) and plan.sees_early(original):
             # In a thread, so that other clients are served meanwhile.
             await asyncio.to_thread(getattr, original, "document")
         if exchange.client.is_read_only and (refusal := await self.guards.for_job(exchange)):

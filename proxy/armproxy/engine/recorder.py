@@ -13,7 +13,7 @@ from armproxy.api import AzureError, Decision, Note, Outcome, Redeploy, Request,
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
 from armproxy.engine import replies
-from armproxy.engine.exchange import Exchange
+from armproxy.engine.exchange import Exchange, is_large
 from armproxy.engine.settling import Settling
 from armproxy.interfaces import Clock
 from armproxy.operations.tracker import Tracked
@@ -24,7 +24,6 @@ _MAX_KEPT = 2000
 Result = TypeVar("Result")
 
 _MOST_PROPERTIES = 50
-_LARGE_BODY_BYTES = 32 * 2**10
 
 
 class Recorder:
@@ -128,7 +127,7 @@ class Recorder:
             record.changed = ()
             return
         # Every client would wait for the comparison of a large body.
-        changed = None if _is_large(sent) else effects.changed_properties(sent, read, reply)
+        changed = None if is_large(sent) else effects.changed_properties(sent, read, reply)
         if changed is not None:
             record.changed = tuple(fields.plain(name) for name in changed[:_MOST_PROPERTIES])
         if created := effects.created_by(sent, response):
@@ -194,13 +193,9 @@ def _if_waited(seconds: float) -> float | UnsetType:
 
 async def _aside(exchange: Exchange, redact: Callable[..., Result], *arguments: Any) -> Result:
     """Searching a large request for what Azure quotes takes long, so other clients go first."""
-    if any(map(_is_large, exchange.quotable())):
+    if any(map(is_large, exchange.quotable())):
         return await asyncio.to_thread(redact, *arguments)
     return redact(*arguments)
-
-
-def _is_large(request: Request) -> bool:
-    return len(request.body) > _LARGE_BODY_BYTES or "Content-Encoding" in request.headers
 
 
 def is_failure(status: int) -> bool:

@@ -10,6 +10,7 @@ from functools import partial
 from armproxy.api import LookupFailedError, Request, ResourceId, ResourceIdError, Response, text_at
 from armproxy.audit import fields, records
 from armproxy.audit.log import AuditLog
+from armproxy.engine.exchange import is_large
 from armproxy.engine.lookups import PASSING, look_up
 from armproxy.engine.rate_limits import RateLimits
 from armproxy.interfaces import Clock
@@ -22,7 +23,6 @@ _METHODS = {"create": "PUT", "read": "GET", "delete": "DELETE", "action": "POST"
 
 MAX_ENTRIES = 500
 FLUSH_INTERVAL = 60
-_PARSE_IN_THREAD = 32 * 2**10
 MAX_LOOKUPS = 5
 """In a whole run, since most runs are never asked for a role."""
 _MAX_READING = 16
@@ -123,7 +123,7 @@ class Usage:
         async def in_thread() -> None:
             self._add(await asyncio.to_thread(needs), write, label)
 
-        if len(write.body) > _PARSE_IN_THREAD or "Content-Encoding" in write.headers:
+        if is_large(write):
             self._start(in_thread())
         else:
             self._add(needs(), write, label)

@@ -18,6 +18,7 @@ from armproxy.files import temporary_folder
 from armproxy.imports import blocks
 from armproxy.imports.creations import MAX_KEPT, Creation, Creations
 from armproxy.output import say
+from armproxy.reports.filters import Filters
 from armproxy.stacks import StateError, StateFile, read_state
 from armproxy.stacks.discovery import folder_project, pulumi_project, units_below
 from armproxy.stacks.inventory import Inventory, parse_inventory, stored_state
@@ -44,13 +45,12 @@ class Found(NamedTuple):
 
 def creations_in(log: Iterable[AnyRecord], label: str | None) -> list[Creation]:
     """Raises SettingsError."""
-    creations = Creations()
+    creations, job = Creations(), Filters(labels=[label.strip()] if label else [])
     for record in log:
         if isinstance(record, Start) and record.simulated:
             raise SettingsError("This is the log of a simulation, which created nothing to import.")
-        is_of_job = not label or (record.label or "").lower() == label.strip().lower()
         # What another job has deleted since is gone all the same.
-        if is_of_job or getattr(record, "method", "") == "DELETE":
+        if job.has_label(record) or getattr(record, "method", "") == "DELETE":
             creations.add(record)
     if creations.left_out:
         say(f"Only the last {MAX_KEPT:,} resources that were created are considered.", "warning")

@@ -94,7 +94,7 @@ def removed_entry(write: Write, request: Request, stored: Response) -> str | Non
 
 def unknown_twin(write: Write, writes: Writes) -> str | None:
     """Clause 4. The client's repeat is refused as busy just because its first try is running."""
-    if any(write.change.is_twin_of(other.change) for other in writes.lost()):
+    if any(write.change.is_twin_of(other.change) for other in writes.lost(write.change.family)):
         return "the same action was sent before, and may have run"
     return None
 
