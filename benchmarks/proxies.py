@@ -19,7 +19,7 @@ LOADS = {
     "GET, new TLS each": ["-disable-keepalive"],
     "PUT, new TLS each": ["-m", "PUT", "-D", "body.json", "-disable-keepalive"],
 }
-TARGETS = {"GET": 10, "PUT": 7, "PUT, read first": None}
+TARGETS = {"GET": 10, "PUT": 7, "PUT, read first": 7}
 CUSTOM_RULES = "".join(
     f'[[custom_rule]]\nid = "rule-{number}"\nremove = ["/properties/zoneRedundant"]\n'
     f'match = {{ method = "PUT", type = "Contoso.Service{number}/*" }}\n'

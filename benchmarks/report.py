@@ -2,7 +2,7 @@
 
     python -m benchmarks.report [--records N] [--rounds N]
 
-It needs Linux or macOS, git, and 550 MB of disk.
+It exits with 1 if a format misses the target. It needs Linux or macOS, git, and 550 MB of disk.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import orjson
@@ -141,12 +142,15 @@ def main() -> None:
         totals = orjson.loads(output.read_bytes())["totals"]
     if (totals["records"], totals["skipped_lines"]) != (asked.records, 0):
         sys.exit("The report did not read every record.")
-    _show(taken)
+    if not _show(taken):
+        sys.exit("The target was missed.")
 
 
-def _show(taken: dict[str, list[tuple[float, float]]]) -> None:
+def _show(taken: dict[str, list[tuple[float, float]]]) -> bool:
+    """Whether every format met both targets."""
     seconds = {name: [time for time, _ in rounds] for name, rounds in taken.items()}
     show(f"{_PARSING}: seconds", seconds[_PARSING])
+    is_met = True
     for name in (_YARDSTICK, *_FORMATS):
         show(f"{name}: seconds", seconds[name])
         show(f"{name}: times as long as only parsing", ratios(seconds[name], seconds[_PARSING]))
@@ -155,6 +159,8 @@ def _show(taken: dict[str, list[tuple[float, float]]]) -> None:
         if name in _FORMATS:
             against = ratios(seconds[name], seconds[_YARDSTICK])
             show(f"{name}: times as long as {_YARDSTICK}", against, at_most=1)
+            is_met &= median(against) <= 1 and median(peaks) <= TARGET_MB
+    return is_met
 
 
 if __name__ == "__main__":
